@@ -1,0 +1,1 @@
+"""The built-in configs; installed as gmnmt.configs."""

@@ -1,0 +1,1 @@
+"""Probes, experiments, pages and the positional study."""

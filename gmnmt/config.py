@@ -1,0 +1,184 @@
+"""Every setting, typed. The defaults are the paper's; configs/ holds the recipes."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from gmnmt.constants import BOXES_PER_PHRASE, MAX_BEAM, MAX_PARAMETERS, MAX_SENTENCE_SUBWORDS
+
+
+def _listed(value: Any) -> Any:
+    return [] if value is None else [value] if isinstance(value, str | Path) else value
+
+
+def _home_expanded(value: Any) -> Any:
+    return Path(value).expanduser() if isinstance(value, str) else value
+
+
+Count = Annotated[int, Field(ge=1)]
+Size = Annotated[int, Field(ge=1, le=16_384)]
+Layers = Annotated[int, Field(ge=1, le=64)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Chance = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0)]
+Location = Annotated[Path, BeforeValidator(_home_expanded)]
+# Names become file names, so they may not climb out of a folder.
+Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)]
+Precision = Literal["auto", "fp32", "bf16"]
+View = Literal["boxes", "photo", "grid"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_validate({**dict(self), **changes})
+
+
+class ParallelFiles(Settings):
+    source: Location
+    target: Location
+    photos: Location | None = None
+
+
+class DataConfig(Settings):
+    source: Name = "en"
+    target: Name = "de"
+    multi30k: Location | None = None
+    files: dict[Name, ParallelFiles] = {}
+    tokenized: bool = False
+    captions: Annotated[list[Location], BeforeValidator(_listed)] = []
+    imported: Location | None = None
+    images: Annotated[list[Location], BeforeValidator(_listed)] = []
+    entities: Location | None = None
+    features: Location | None = None
+    only_with_photos: bool = False
+    control: Literal["noise", "shuffle"] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.files and not {"train", "val"} <= self.files.keys():
+            raise ValueError("files needs a train and a val split")
+        if sum(map(bool, (self.files, self.captions, self.imported))) > 1:
+            raise ValueError("give only one of files, captions and imported")
+        if self.features and self.images:
+            raise ValueError("give either features or images")
+        return self
+
+
+class TextConfig(Settings):
+    merges: Annotated[int, Field(ge=0)] = 10_000
+    vocabulary: Literal["shared", "nested", "separate"] = "shared"
+    min_count: Count = 1
+    max_length: Annotated[int, Field(ge=1, le=MAX_SENTENCE_SUBWORDS)] = 100
+
+
+class VisionConfig(Settings):
+    extractor: str = "facebook/dinov2-small"
+    layer: Layers | None = 4
+    resolution: Annotated[int, Field(ge=32, le=1024)] = 224
+    grid: Annotated[int, Field(ge=1, le=22)] = 7
+    detector: str = "google/owlvit-base-patch32"
+    boxes_per_phrase: Annotated[int, Field(ge=1, le=BOXES_PER_PHRASE)] = BOXES_PER_PHRASE
+    box_threshold: Chance = 0.0
+
+
+class ModelConfig(Settings):
+    task: Literal["translation", "captioning"] = "translation"
+    encoder: Name = "graph"
+    size: Size = 128
+    feed_forward: Size = 256
+    heads: Count = 4
+    encoder_layers: Layers = 3
+    decoder_layers: Layers = 4
+    norm: Literal["post", "pre"] = "post"
+    tie_output: bool = True
+    dropout: Rate = 0.5
+    attention_dropout: Rate = 0.5
+    exchange: Literal["aligned", "full", "none"] = "aligned"
+    share_modalities: bool = False
+    decoder_reads: Literal["words", "both", "boxes"] = "words"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.size % self.heads:
+            raise ValueError(f"heads ({self.heads}) must divide size ({self.size})")
+        layers = self.encoder_layers + self.decoder_layers
+        if layers * self.size * (8 * self.size + 2 * self.feed_forward) > MAX_PARAMETERS:
+            raise ValueError(f"these sizes pass the limit of {MAX_PARAMETERS:,} parameters")
+        return self
+
+
+class HideConfig(Settings):
+    colours: Chance = 0.0
+    people: Chance = 0.0
+    others: Chance = 0.0
+    nouns: Annotated[int, Field(ge=0)] = 0
+    only_with_box: bool = False
+
+
+class TrainConfig(Settings):
+    epochs: Count | None = None
+    updates: Count | None = 80_000
+    batch_tokens: Count = 2_000
+    accumulate: Count = 1
+    label_smoothing: Rate = 0.1
+    consistency: Weight = 0.0
+    token_dropout: Rate = 0.0
+    photo_dropout: Rate = 0.0
+    hide: HideConfig = HideConfig()
+    rate: Weight | None = None
+    warmup: Annotated[int, Field(ge=0)] = 4_000
+    cooldown: Chance = 0.0
+    betas: tuple[Rate, Rate] = (0.9, 0.98)
+    epsilon: Weight = 1e-9
+    muon_rate: Weight = 0.0
+    weight_decay: Weight = 0.0
+    embedding_decay: Weight = 0.0
+    clip_value: Weight = 0.0
+    validate_every: Count = 2_000
+    patience: Count | None = None
+    average: Annotated[int, Field(ge=1, le=100)] = 1
+    start_from: Location | None = None
+    device: str = "auto"
+    precision: Precision = "auto"
+    compile: bool | None = None
+    tensorboard: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.epochs or self.updates):
+            raise ValueError("set epochs or updates")
+        if self.rate is None and not self.warmup:
+            raise ValueError("without a warm-up, set rate")
+        return self
+
+
+class SearchConfig(Settings):
+    beam: Annotated[int, Field(ge=1, le=MAX_BEAM)] = 4
+    nbest: Count = 1
+    length_penalty: Annotated[float, Field(ge=0, le=10)] = 0.6
+    min_ratio: Annotated[float, Field(ge=0, le=1)] = 0.5
+    max_ratio: Annotated[float, Field(ge=1, le=5)] = 2.0
+    extra_steps: Annotated[int, Field(ge=0, le=MAX_SENTENCE_SUBWORDS)] = 0
+    margin: Weight | None = None
+    temperature: Annotated[float, Field(gt=0)] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.nbest > self.beam:
+            raise ValueError(f"nbest ({self.nbest}) cannot exceed beam ({self.beam})")
+        if self.temperature and self.beam > 1:
+            raise ValueError("sampling at a temperature needs a beam of 1")
+        return self
+
+
+class Config(Settings):
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 1
+    data: DataConfig = DataConfig()
+    text: TextConfig = TextConfig()
+    vision: VisionConfig = VisionConfig()
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+    search: SearchConfig = SearchConfig()

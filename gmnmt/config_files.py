@@ -1,0 +1,132 @@
+"""YAML files and `key=value` overrides become checked settings."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import ValidationError
+
+from gmnmt.config import Config, Settings
+from gmnmt.errors import InputError
+from gmnmt.files import read_text
+
+S = TypeVar("S", bound=Settings)
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, of which PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"the key {twice[0]} is given twice")
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: str, origin: object) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    content = _parse(read_text(path), path)
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold `key: value` settings")
+    return content
+
+
+def find_config(name: str | Path, beside: Path = Path()) -> Path:
+    """A YAML file, given by its path or by the name of a built-in one."""
+    built_in = Path(str(resources.files("gmnmt.configs")))
+    file = f"{str(name).removesuffix('.yaml')}.yaml"
+    for path in (beside / name, beside / file, built_in / file):
+        if path.is_file():
+            return path
+    names = ", ".join(sorted(path.stem for path in built_in.glob("*.yaml")))
+    raise InputError(f"there is no config {name}; the built-in ones are {names}")
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for dotted, change in changes.items():
+        key, _, rest = str(dotted).partition(".")
+        value = {rest: change} if rest else change
+        if isinstance(value, dict):
+            value = _merge(merged[key] if isinstance(merged.get(key), dict) else {}, value)
+        merged[key] = value
+    return merged
+
+
+def _read_with_bases(path: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
+    if path.resolve() in seen:
+        raise InputError(f"{path} is its own base")
+    content = read_yaml(path)
+    base = content.pop("base", None)
+    inherited = {}
+    if base is not None:
+        inherited = _read_with_bases(find_config(str(base), path.parent), (*seen, path.resolve()))
+    return _merge(inherited, content)
+
+
+def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
+    changes = {}
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise InputError(f"'{override}' is not of the form key=value")
+        # Pydantic reads numbers and booleans from text; YAML would turn a folder "2017" into one.
+        structured = value in ("", "null") or value.startswith(("[", "{"))
+        changes[key] = _parse(value, f"the value of {key}") if structured else value
+    return changes
+
+
+def load_config(name: str | Path, *changes: Mapping[str, Any]) -> Config:
+    """Read a config, then apply changes such as `{"train.epochs": 5}`."""
+    try:
+        content = _read_with_bases(find_config(name))
+        for change in changes:
+            content = _merge(content, change)
+    except RecursionError:
+        raise InputError(f"{name} contains itself") from None
+    return validate(Config, content, name)
+
+
+def dotted_keys(kind: type[Settings]) -> list[str]:
+    keys = []
+    for name, field in kind.model_fields.items():
+        inner: Any = field.annotation
+        if get_args(inner) and getattr(inner, "__origin__", None) is dict:
+            name, inner = f"{name}.NAME", get_args(inner)[1]
+        nested = isinstance(inner, type) and issubclass(inner, Settings)
+        keys += [f"{name}.{key}" for key in dotted_keys(inner)] if nested else [name]
+    return keys
+
+
+def _nearest_key(key: str, kind: type[Settings]) -> str:
+    keys = dotted_keys(kind)
+    misplaced = [known for known in keys if known.split(".")[-1] == key.split(".")[-1]]
+    sections = [known.rpartition(".")[0] for known in keys if "." in known]
+    return difflib.get_close_matches(key, misplaced or keys + sections, n=1, cutoff=0)[0]
+
+
+def validate(kind: type[S], content: Any, origin: object) -> S:
+    """Check settings, and put the first fault in one sentence."""
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            message = f"unknown key {key}; did you mean {_nearest_key(key, kind)}?"
+        else:
+            reason = fault["msg"].removeprefix("Value error, ")
+            given = fault["input"]
+            message = f"{key}: " * bool(key) + reason[0].lower() + reason[1:]
+            if isinstance(given, str | int | float):
+                message += f", not {given!r}"
+        raise InputError(f"{origin}: {message}") from None

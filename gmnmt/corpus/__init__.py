@@ -1,0 +1,1 @@
+"""Corpora, from their files to batches."""

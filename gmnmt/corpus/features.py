@@ -1,0 +1,52 @@
+"""Filling the feature store with what a corpus needs and it lacks."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import torch
+
+from gmnmt.config import View, VisionConfig
+from gmnmt.corpus.prepared import Example, Prepared
+from gmnmt.files import digest
+from gmnmt.graph.extractor import Extractor, made_by
+from gmnmt.graph.photos import open_photo
+from gmnmt.graph.phrases import all_boxes
+from gmnmt.graph.store import FeatureStore
+from gmnmt.progress import progress_bar
+
+_PHOTOS_A_BATCH = 8
+
+
+def extract_features(
+    prepared: Prepared,
+    paths: dict[str, Path],
+    view: View,
+    config: VisionConfig,
+    data_folder: Path,
+    device: torch.device,
+) -> FeatureStore:
+    maker = made_by(config)
+    store = FeatureStore(data_folder / "features" / digest(maker))
+    views: tuple[View, ...] = ("photo", view)
+    with store.writing():
+        missing: dict[Path, dict[str, tuple[View, Example]]] = defaultdict(dict)
+        for split in prepared.coverage:
+            for example in prepared.examples(split):
+                for wanted in views:
+                    if (key := example.key(wanted, config.grid)) and key not in store:
+                        missing[paths[example.photo]][key] = (wanted, example)
+        if not missing:
+            return store
+        extractor, photos = Extractor(config, device), list(missing)
+        with progress_bar("Features", "photos", len(photos)) as bar:
+            for start in range(0, len(photos), _PHOTOS_A_BATCH):
+                batch = photos[start : start + _PHOTOS_A_BATCH]
+                seen = extractor([open_photo(path) for path in batch])
+                entries = {
+                    key: features.nodes(wanted, all_boxes(example.phrases), config.grid)
+                    for path, features in zip(batch, seen, strict=True)
+                    for key, (wanted, example) in missing[path].items()
+                }
+                store.add(entries, maker, revision=extractor.revision)
+                bar.update(len(batch))
+    return store

@@ -1,0 +1,98 @@
+"""The folder that `prepare` and `import` write: a text codec, and each split's examples."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from gmnmt.config import View
+from gmnmt.errors import InputError
+from gmnmt.files import digest, file_digest, read_versioned, stream_lines, write_json, write_lines
+from gmnmt.graph.phrases import Phrase
+from gmnmt.graph.store import FeatureStore
+from gmnmt.text.codec import TextCodec
+
+FORMAT = 1
+
+
+class Example(NamedTuple):
+    source: Sequence[int]  # subword ids, without the end token
+    target: Sequence[int]
+    references: Sequence[str] = ()  # tokenised; none in the training split
+    photo: str = ""  # its name, or blank if the photo is missing
+    photo_id: str = ""  # a hash of its content, or the name if features were imported
+    boxes_id: str = ""  # blank without boxes
+    edges: Sequence[Sequence[int]] = ()  # (subword, box)
+    phrases: Sequence[Phrase] = ()
+
+    def key(self, view: View | None, grid: int) -> str | None:
+        """Where the store keeps this example's visual nodes, if it has any."""
+        if not (view and self.photo_id) or (view == "boxes" and not self.boxes_id):
+            return None
+        return feature_key(self.photo_id, view, self.boxes_id if view == "boxes" else grid)
+
+
+def feature_key(photo_id: str, view: View, detail: object = "") -> str:
+    return f"{photo_id} {view}" if view == "photo" else f"{photo_id} {view} {detail}"
+
+
+def write_prepared(
+    folder: Path, codec: TextCodec, splits: Mapping[str, Sequence[Example]], **notes: Any
+) -> None:
+    codec.save(folder)
+    for name, examples in splits.items():
+        rows = (json.dumps(example, separators=(",", ":")) for example in examples)
+        write_lines(folder / f"{name}.jsonl", rows)
+    coverage = {
+        name: {
+            "sentences": len(examples),
+            "with_photo": sum(bool(example.photo_id) for example in examples),
+            "with_boxes": sum(bool(example.boxes_id) for example in examples),
+        }
+        for name, examples in splits.items()
+    }
+    hashes = {path.name: file_digest(path) for path in sorted(folder.glob("*.json*"))}
+    manifest = {"format": FORMAT, "coverage": coverage, "hashes": hashes, **notes}
+    write_json(folder / "prepared.json", manifest)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    folder: Path
+    manifest: dict[str, Any]
+    store: FeatureStore | None = None
+    _examples: dict[str, list[Example]] = field(default_factory=dict)
+
+    @classmethod
+    def open(cls, folder: Path, features: Path | None = None) -> Self:
+        manifest = read_versioned(folder / "prepared.json", "prepared data", FORMAT)
+        return cls(folder, manifest, FeatureStore(features) if features else None)
+
+    @cached_property
+    def codec(self) -> TextCodec:
+        return TextCodec.load(self.folder)
+
+    @property
+    def coverage(self) -> dict[str, dict[str, int]]:
+        return dict(self.manifest["coverage"])
+
+    @property
+    def digest(self) -> str:
+        return digest(self.manifest["hashes"], self.store and self.store.made_by)
+
+    def describe(self, split: str) -> str:
+        sentences, photos, boxes = self.coverage[split].values()
+        text = f"{split}: {sentences:,} sentences, {photos:,} with a photo ({photos / sentences:.0%})"
+        return f"{text}, {boxes:,} with boxes" if boxes else text
+
+    def examples(self, split: str) -> list[Example]:
+        if split not in self.coverage:
+            raise InputError(f"there is no split {split}, only {', '.join(self.coverage)}")
+        if split not in self._examples:
+            rows = map(json.loads, stream_lines(self.folder / f"{split}.jsonl", limit=2**24))
+            self._examples[split] = [
+                Example._make([*row[:-1], [Phrase(*phrase) for phrase in row[-1]]]) for row in rows
+            ]
+        return self._examples[split]

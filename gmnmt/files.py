@@ -1,0 +1,155 @@
+"""Reading text, writing atomically, hashing and locking."""
+
+import gzip
+import hashlib
+import json
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from gmnmt.constants import MAX_LINE_CHARACTERS
+from gmnmt.errors import InputError
+
+# Bytes that failed to decode, and the NULs that UTF-16 has between its letters.
+_NOT_UTF8 = re.compile("[\x00\udc80-\udcff]")
+
+
+def _open_text(path: Path | None) -> IO[str]:
+    options: dict[str, Any] = {
+        "encoding": "utf-8-sig",
+        "errors": "surrogateescape",
+        "newline": "\n",
+    }
+    if path is None:
+        return open(0, closefd=False, **options)
+    return (gzip.open if path.suffix == ".gz" else open)(path, "rt", **options)
+
+
+def stream_lines(path: Path | None, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+    """Yield the lines of a UTF-8 file, or of standard input. Only a line feed ends a line."""
+    name = path or "standard input"
+    try:
+        with _open_text(path) as file:
+            for number, read in enumerate(iter(lambda: file.readline(limit + 2), ""), 1):
+                line = read.removesuffix("\n").removesuffix("\r")
+                if _NOT_UTF8.search(line):
+                    raise InputError(f"{name}, line {number}, is not UTF-8: save the file as UTF-8")
+                if len(line) > limit:
+                    raise InputError(
+                        f"{name}, line {number}, is over the limit of {limit:,} characters"
+                    )
+                yield line
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{name} is not a whole gzip file: {error}") from error
+
+
+def read_lines(path: Path) -> list[str]:
+    return list(stream_lines(path))
+
+
+def read_text(path: Path) -> str:
+    """Read a document, such as JSON, whose lines may be very long."""
+    return "\n".join(stream_lines(path, limit=2**30))
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from error
+
+
+def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """Read the JSON file that says what its folder holds."""
+    if not path.is_file():
+        raise InputError(f"{path.parent} is not {kind}: it has no {path.name}")
+    content = read_json(path)
+    found = content.pop("format", None) if isinstance(content, dict) else None
+    if found != version:
+        raise InputError(f"{path} has format {found}, but this gmnmt reads {version}: upgrade it")
+    return dict(content)
+
+
+def require_same_length(files: dict[Any, Sized]) -> None:
+    """Refuse files that should run in parallel and do not."""
+    (first, first_lines), *others = files.items()
+    for other, lines in others:
+        if len(lines) != len(first_lines):
+            raise InputError(
+                f"{first} has {len(first_lines):,} lines, but {other} has {len(lines):,}"
+            )
+
+
+def _partial(path: Path) -> Path:
+    # A fixed name, so that the next attempt replaces what a killed process left.
+    return path.with_name(f".{path.name}.partial")
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Replace a file in one step: a reader finds the old content or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = _partial(path)
+    try:
+        partial.unlink(missing_ok=True)
+        with open(partial, "xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    write_bytes(path, "".join(f"{line}\n" for line in lines).encode())
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_lines(path, [json.dumps(content, indent=1, ensure_ascii=False, default=str)])
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `path` only if the block succeeds."""
+    if path.exists() and any(path.iterdir()):
+        raise InputError(f"{path} already exists: name a new folder")
+    partial = _partial(path.resolve())
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool) -> Iterator[None]:
+    """Hold a lock that the system frees when the process dies."""
+    import filelock  # Slow to import, and translating never needs it.
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(path).acquire(blocking=wait)
+    except filelock.Timeout:
+        raise InputError(f"{path.parent} is in use by another process") from None
+    with lock:
+        yield
+
+
+def file_digest(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of values that JSON can hold."""
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]

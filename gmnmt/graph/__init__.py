@@ -1,0 +1,1 @@
+"""Photos, phrases, boxes and their features."""

@@ -1,0 +1,111 @@
+"""Grounding phrases in a photo with an open-vocabulary detector of the OWL-ViT family."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmnmt.config import VisionConfig
+from gmnmt.constants import BOXES_PER_PHRASE
+from gmnmt.graph import pretrained
+from gmnmt.graph.phrases import Phrase
+from gmnmt.hardware import autocast, choose_dtype
+from gmnmt.text.tokenizer import unescape
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_PROMPT = "a photo of {}"
+_AREA_POWER = 0.0
+_OVERLAP = 0.5
+
+
+def made_by(config: VisionConfig) -> dict[str, Any]:
+    """All that decides which boxes a query gets."""
+    detector = pretrained.identity(config.detector)
+    return {"detector": detector, "ranking": [_PROMPT, _AREA_POWER, _OVERLAP]}
+
+
+def queries(words: Sequence[str], phrases: Sequence[Phrase]) -> list[str]:
+    """What the detector is asked. A hidden word is blank, and so cannot steer it."""
+    return [unescape(" ".join(filter(None, words[p.start : p.stop]))) for p in phrases]
+
+
+def area(boxes: np.ndarray) -> np.ndarray:
+    return np.asarray((boxes[..., 2:] - boxes[..., :2]).clip(min=0).prod(-1))
+
+
+def iou(box: np.ndarray, others: np.ndarray) -> np.ndarray:
+    corners = np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:])
+    shared = area(np.concatenate(corners, 1))
+    return np.asarray(shared / (area(box) + area(others) - shared + 1e-9))
+
+
+def best_distinct(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """[5, 5] the best boxes that barely overlap, each followed by its score over the first's."""
+    rows, scores = [], scores / scores.max()
+    for _ in range(BOXES_PER_PHRASE):
+        best = scores.argmax()
+        rows.append([*boxes[best], scores[best]])
+        scores = np.where(iou(boxes[best], boxes) > _OVERLAP, 0, scores)
+        scores[best] = 0
+    return np.array(rows, np.float16)
+
+
+def with_boxes(
+    phrases: Sequence[Phrase], found: Sequence[np.ndarray], config: VisionConfig
+) -> list[Phrase]:
+    """Keep each phrase's boxes that score above the threshold. Its first always stays."""
+    grounded = []
+    for phrase, rows in zip(phrases, found, strict=True):
+        count = max(1, int((rows[: config.boxes_per_phrase, 4] > config.box_threshold).sum()))
+        kept = rows[:count].astype(float).round(4).tolist()
+        boxes, scores = [tuple(row[:4]) for row in kept], [row[4] for row in kept]
+        grounded.append(phrase._replace(boxes=boxes, scores=scores))
+    return grounded
+
+
+class Seen(NamedTuple):
+    """A photo, encoded once for any number of queries."""
+
+    states: Tensor  # [1, candidates, size]
+    boxes: np.ndarray  # [candidates, 4]
+
+
+class Detector:
+    def __init__(self, config: VisionConfig, device: torch.device) -> None:
+        name, self.device = config.detector, device
+        self._model = pretrained.load(
+            lambda hub: hub.OwlViTForObjectDetection.from_pretrained, name, use_safetensors=True
+        ).to(device)
+        self._tokenizer = pretrained.load(lambda hub: hub.AutoTokenizer.from_pretrained, name)
+        self._normalise = pretrained.Normaliser(name, self._model.config.vision_config.image_size)
+
+    @torch.inference_mode()
+    def see(self, photo: "Image") -> Seen:
+        with autocast(self.device, choose_dtype("auto", self.device)):
+            cells = self._model.image_embedder(self._normalise([photo]).to(self.device))[0].float()
+        states = cells.flatten(1, 2)
+        centres, sizes = self._model.box_predictor(states, cells)[0].chunk(2, dim=1)
+        corners = torch.cat([centres - sizes / 2, centres + sizes / 2], 1).clamp(0, 1)
+        return Seen(states, corners.cpu().numpy())
+
+    @torch.inference_mode()
+    def find(self, seen: Seen, texts: Sequence[str]) -> list[np.ndarray]:
+        """For each text, the rows of `best_distinct`."""
+        if not texts:
+            return []
+        tokens = self._tokenizer(
+            [_PROMPT.format(text) for text in texts],
+            padding=True,
+            truncation=True,
+            max_length=self._model.config.text_config.max_position_embeddings,
+            return_tensors="pt",
+        ).to(self.device)
+        owl = self._model.owlvit
+        embedded = owl.text_projection(owl.text_model(**tokens).pooler_output)
+        logits, _ = self._model.class_predictor(seen.states, embedded[None])
+        scores = logits[0].T.sigmoid().cpu().numpy() * area(seen.boxes) ** _AREA_POWER
+        return [best_distinct(seen.boxes, row) for row in scores]

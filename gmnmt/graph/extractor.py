@@ -1,0 +1,106 @@
+"""One pass of a vision model over a photo, from which every visual node is pooled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gmnmt.config import View, VisionConfig
+from gmnmt.errors import InputError
+from gmnmt.graph import pretrained
+from gmnmt.graph.phrases import Box
+from gmnmt.hardware import autocast, choose_dtype
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# The built-in extractor: raw colours, with nothing to download.
+PIXELS = "pixels"
+
+
+def made_by(config: VisionConfig) -> dict[str, Any]:
+    """All that decides what a feature means."""
+    extractor = pretrained.identity(config.extractor)
+    return {"extractor": extractor, "layer": config.layer, "resolution": config.resolution}
+
+
+@dataclass(frozen=True)
+class PhotoFeatures:
+    whole: Tensor  # [features]
+    cells: Tensor  # [rows, columns, features]
+
+    def pool(self, boxes: Sequence[Box]) -> Tensor:
+        """[boxes, features] the mean of the cells, each weighted by its overlap with the box."""
+        corners = torch.tensor(boxes, dtype=torch.float32).view(-1, 2, 2)
+
+        def overlap(axis: int, count: int) -> Tensor:
+            # Widened a little, so that even a line or a point touches a cell.
+            low, high = corners[:, :1, axis] * count - 1e-3, corners[:, 1:, axis] * count + 1e-3
+            cell = torch.arange(count)
+            shares = (torch.minimum(high, cell + 1) - torch.maximum(low, cell)).clamp(min=0)
+            return shares / shares.sum(1, keepdim=True)
+
+        rows, columns, _ = self.cells.shape
+        weights = overlap(1, rows)[:, :, None] * overlap(0, columns)[:, None, :]
+        return weights.flatten(1) @ self.cells.flatten(0, 1)
+
+    def nodes(self, view: View, boxes: Sequence[Box], grid: int) -> np.ndarray:
+        """[nodes, features] in float16, as the store keeps them."""
+        if view == "boxes":
+            nodes = self.pool(boxes)
+        elif view == "grid":
+            nodes = F.adaptive_avg_pool2d(self.cells.permute(2, 0, 1), grid).flatten(1).T
+        else:
+            nodes = self.whole[None]
+        return nodes.half().contiguous().numpy()
+
+
+def _stopping_at(layer: int | None, name: str) -> Any:
+    """The model's settings, without the layers (a ResNet's stages) after this one."""
+    settings = pretrained.load(lambda hub: hub.AutoConfig.from_pretrained, name)
+    staged = settings.model_type == "resnet"
+    if not staged and not hasattr(settings, "patch_size"):
+        raise InputError(f"{name} is neither a ResNet nor a vision Transformer")
+    depth = len(settings.depths) if staged else settings.num_hidden_layers
+    if layer and layer > depth:
+        raise InputError(f"vision.layer is {layer}, but {name} has only {depth}")
+    if staged:
+        settings.depths, settings.hidden_sizes = settings.depths[:layer], settings.hidden_sizes[:layer]
+    else:
+        settings.num_hidden_layers = layer or depth
+    return settings
+
+
+class Extractor:
+    def __init__(self, config: VisionConfig, device: torch.device) -> None:
+        self.config, self.device = config, device
+        self.revision = self._model = None
+        if config.extractor != PIXELS:
+            settings = _stopping_at(config.layer, config.extractor)
+            self._model = pretrained.load(
+                lambda hub: hub.AutoModel.from_pretrained,
+                config.extractor,
+                config=settings,
+                use_safetensors=True,
+            ).to(device)
+            self._normalise = pretrained.Normaliser(config.extractor, config.resolution)
+            self.revision = getattr(settings, "_commit_hash", None)
+
+    @torch.inference_mode()
+    def __call__(self, photos: Sequence["Image"]) -> list[PhotoFeatures]:
+        if self._model is None:
+            colours = pretrained.pixels(photos, self.config.resolution) / 64 - 2
+            states = F.pixel_unshuffle(F.adaptive_avg_pool2d(colours, 32), 2)
+        else:
+            with autocast(self.device, choose_dtype("auto", self.device)):
+                output = self._model(pixel_values=self._normalise(photos).to(self.device))
+            states = output.last_hidden_state.float().cpu()
+        if states.ndim == 4:
+            return [PhotoFeatures(maps.mean((1, 2)), maps.permute(1, 2, 0)) for maps in states]
+        # A Transformer's class token comes first, and its patches last.
+        side = int((states.shape[1] - 1) ** 0.5)
+        return [PhotoFeatures(s[0], s[-side * side :].view(side, side, -1)) for s in states]

@@ -1,0 +1,106 @@
+"""Finding photos by name, and opening them as a viewer would show them."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from gmnmt.constants import MAX_PHOTO_PIXELS
+from gmnmt.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Photo: TypeAlias = "str | Path | Image"
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
+# Pillow hands some other formats to outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+# No model here looks closer than this, and large photos decode much faster at a fraction.
+_LARGEST_SIDE = 1024
+
+
+def photo_name(line: str) -> str:
+    """The name on a line of a photo list. MSCOCO's end in `#number`."""
+    name = unicodedata.normalize("NFC", line).strip().strip('"\u200b').replace("\\", "/")
+    return re.sub(r"#\d+$", "", name).removeprefix("./")
+
+
+def photos_in(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder of photos")
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
+    return sorted(path for path in found if not path.name.startswith("."))
+
+
+class PhotoFolders:
+    """Looks a name up as written, and then with its case, suffix and subfolder set aside."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self.folders = list(folders)
+        self._exact: dict[str, Path] = {}
+        self._loose: dict[str, list[Path]] = {}
+        for folder in self.folders:
+            for path in photos_in(folder):
+                name = photo_name(path.relative_to(folder).as_posix())
+                if self._exact.setdefault(name, path) is path:
+                    self._loose.setdefault(self._stem(name), []).append(path)
+
+    @staticmethod
+    def _stem(name: str) -> str:
+        last = name.rpartition("/")[2].lower()
+        stem, dot, suffix = last.rpartition(".")
+        return stem if dot + suffix in SUFFIXES else last
+
+    def find(self, name: str) -> Path | None:
+        if name in self._exact:
+            return self._exact[name]
+        matches = self._loose.get(self._stem(name), [])
+        if "/" in name:
+            # Another folder's photo of the same name is another photo.
+            folder = Path(name).parent.name.lower()
+            matches = [p for p in matches if p.parent.name.lower() == folder or p.parent in self.folders]
+        if len(matches) > 1:
+            raise InputError(f"the photo {name} could be {matches[0]} or {matches[1]}")
+        return matches[0] if matches else None
+
+
+def open_photo(photo: Photo) -> "Image":
+    """An upright 8-bit RGB picture, with transparent parts on white."""
+    from PIL import Image
+
+    if isinstance(photo, Image.Image):
+        return _as_shown(photo)
+    too_large = InputError(f"{photo} is over the limit of {MAX_PHOTO_PIXELS:,} pixels")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            with Image.open(photo, formats=_FORMATS) as image:
+                if image.width * image.height > MAX_PHOTO_PIXELS:
+                    raise too_large
+                image.draft(None, (_LARGEST_SIDE, _LARGEST_SIDE))
+                return _as_shown(image)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except InputError:
+        raise
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"{photo} cannot be read as a photo: {error}") from error
+
+
+def _as_shown(image: "Image") -> "Image":
+    from PIL import Image, ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):
+        # Pillow would clip 16-bit values, not scale them.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("RGB")
+    image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    return image

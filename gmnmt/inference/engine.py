@@ -1,0 +1,83 @@
+"""Searching and rescoring many graphs, in batches, with results in the order given."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from gmnmt.batch import Graph, collate
+from gmnmt.checkpoint import Model
+from gmnmt.config import SearchConfig
+from gmnmt.constants import PAD, START, UNK
+from gmnmt.corpus.batching import token_batches
+from gmnmt.hardware import autocast
+from gmnmt.search import Hypothesis, search
+
+_SENTENCES_A_BATCH = {"cpu": 256, "cuda": 2048}
+_TYPICAL_LENGTH, _TYPICAL_BEAM = 20, 5
+
+
+class Graphs(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, row: int, /) -> Graph: ...
+
+
+@dataclass(frozen=True)
+class Engine:
+    model: Model
+    batch_size: int | None = None
+    dtype: torch.dtype = torch.float32
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(next(self.model.network.parameters()).device)
+
+    def _batches(self, graphs: Graphs, beam: int) -> Iterator[tuple[list[int], list[Graph]]]:
+        """Long sentences and wide beams make batches smaller, so that memory stays flat."""
+        most = self.batch_size or _SENTENCES_A_BATCH[self.device.type]
+        most = max(1, most * _TYPICAL_BEAM // max(beam, _TYPICAL_BEAM))
+        lengths = np.array([len(graphs[row].tokens) for row in range(len(graphs))])
+        order = np.argsort(-lengths, kind="stable")
+        for rows in token_batches(lengths, order, most * _TYPICAL_LENGTH, most):
+            yield rows.tolist(), [graphs[row] for row in rows]
+
+    @torch.inference_mode()
+    def search(
+        self, graphs: Graphs, rules: SearchConfig, generator: torch.Generator | None = None
+    ) -> list[list[Hypothesis]]:
+        network, device = self.model.network, self.device
+        results: list[Any] = [None] * len(graphs)
+        with autocast(device, self.dtype):
+            for rows, chosen in self._batches(graphs, rules.beam):
+                memory = network.encode(collate(chosen).to(device))
+                lengths = np.array([len(graph.tokens) for graph in chosen])
+                found = search(network, memory, lengths, rules, (UNK, PAD, START), generator)
+                for row, hypotheses in zip(rows, found, strict=True):
+                    results[row] = hypotheses
+        return results
+
+    def best_lines(self, graphs: Graphs, rules: SearchConfig | None = None) -> list[str]:
+        """The best output for each graph, tokenised. A blank source gives a blank line."""
+        found = self.search(graphs, rules or self.model.spec.search)
+        translating = self.model.spec.model.task == "translation"
+        return [
+            ""
+            if translating and len(graphs[row].tokens) == 1
+            else " ".join(self.model.codec.target.decode(hypotheses[0].tokens))
+            for row, hypotheses in enumerate(found)
+        ]
+
+    @torch.inference_mode()
+    def log_probs(self, graphs: Graphs, targets: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """For each given target, the log-probability of each token and of the end."""
+        network, device = self.model.network, self.device
+        results: list[Any] = [None] * len(graphs)
+        for rows, chosen in self._batches(graphs, beam=4 * _TYPICAL_BEAM):
+            batch = collate(chosen, [targets[row] for row in rows]).to(device)
+            gold = network.log_probs(batch).gather(1, batch.gold[:, None])[:, 0].cpu()
+            parts = gold.split([len(targets[row]) + 1 for row in rows])
+            for row, part in zip(rows, parts, strict=True):
+                results[row] = part.numpy()
+        return results

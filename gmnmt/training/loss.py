@@ -1,0 +1,74 @@
+"""The label-smoothed KL loss in closed form, which never holds all the logits at once.
+
+With logits z = W · h and a smoothed target t, KL(t ‖ softmax z) = logsumexp z - (t · W) · h - H(t).
+Only the first term needs the whole vocabulary.
+"""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gmnmt.constants import PAD
+from gmnmt.models.layers import compute_dtype, linear
+
+_ROWS_A_CHUNK = {"cpu": 512, "cuda": 16_384}
+
+
+class _LogSumExp(torch.autograd.Function):
+    """Σ logsumexp(W · h). Its gradients are taken while each chunk is still in the cache."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor, gold: Tensor, consistency: float) -> Tensor:
+        def apart(x: Tensor) -> Tensor:
+            # Pulling pass a towards a fixed pass b adds consistency · (p_a - p_b) to a's logit
+            # gradient. That is linear in p, so it can be applied to the small matrices instead.
+            return x + consistency * (x - x.flip(0)) if consistency else x
+
+        matrix = weight.to(compute_dtype(weight))
+        transposed = matrix.T.contiguous()
+        rows = _ROWS_A_CHUNK[states.device.type]
+        chunks = zip(
+            states.to(matrix.dtype).flatten(0, 1).split(rows),
+            apart(states).to(matrix.dtype).flatten(0, 1).split(rows),
+            gold.repeat(len(states))[:, None].split(rows),
+            strict=True,
+        )
+        total, weight_gradient, expected = weight.new_zeros(()), torch.zeros_like(weight), []
+        for chunk, moved, answer in chunks:
+            logits = linear(chunk, matrix)
+            probabilities = logits.softmax(1, dtype=logits.dtype)
+            # z - log p is the same in every column.
+            chosen = probabilities.gather(1, answer).float().clamp(min=1e-37)
+            total += (logits.gather(1, answer) - chosen.log()).sum()
+            expected.append(linear(probabilities, transposed))
+            weight_gradient += probabilities.T @ moved
+        ctx.save_for_backward(apart(torch.cat(expected).float().view(states.shape)), weight_gradient)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        state_gradient, weight_gradient = ctx.saved_tensors
+        return state_gradient * gradients[0], weight_gradient * gradients[0], None, None
+
+
+def smoothed_kl(
+    states: Tensor, weight: Tensor, gold: Tensor, smoothing: float, consistency: float = 0.0
+) -> Tensor:
+    """The loss summed over tokens, and averaged over passes.
+
+    `states` is [passes, tokens, size]. The target gives the gold token 1 - smoothing, padding
+    nothing, and every other token an equal share of the rest. With `consistency` there are two
+    passes, and the gradient also has that of consistency · KL(other pass ‖ this pass).
+    """
+    states = states.float()
+    other = smoothing / (len(weight) - 2)
+    wanted = (1 - smoothing - other) * F.embedding(gold, weight)
+    wanted = wanted + other * (weight.sum(0) - weight[PAD])
+    entropy = 0.0
+    if smoothing:
+        entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(other)
+    total = _LogSumExp.apply(states, weight, gold, consistency) - (states * wanted).sum()
+    return total / len(states) - entropy * len(gold)

@@ -1,0 +1,90 @@
+"""Adam, and Muon (Jordan et al. 2024) for the layers' matrices if the recipe asks for it."""
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from gmnmt.config import TrainConfig
+from gmnmt.training.schedule import peak_rate
+
+_MOMENTUM = 0.95
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+
+
+def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    """Push the singular values of each of [count, rows, columns] towards 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT, dtype).mT
+    a, b, c = _NEWTON_SCHULZ
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(dtype)
+    for _ in range(5):
+        gram = x @ x.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        polynomial.diagonal(dim1=1, dim2=2).add_(a)
+        x = polynomial @ x
+    return x
+
+
+def _gradient(weight: Tensor) -> Tensor:
+    # A batch without photos leaves the visual weights without one.
+    return torch.zeros_like(weight) if weight.grad is None else weight.grad
+
+
+class Optimizer:
+    """All its state is the flat dict `state`, which goes into a checkpoint as it is."""
+
+    def __init__(self, network: nn.Module, config: TrainConfig, size: int, dtype: torch.dtype) -> None:
+        self.config, self.dtype, self.rate = config, dtype, peak_rate(config, size)
+        self.state: dict[str, Tensor] = {}
+        self._adam: dict[str, Tensor] = {}
+        # Muon cuts matrices into blocks of `size` rows, and treats all of one shape together.
+        self._muon: dict[tuple[int, int], list[Tensor]] = defaultdict(list)
+        for name, weight in network.named_parameters():
+            if config.muon_rate and weight.ndim == 2 and ".layers." in name:
+                rows, columns = weight.shape
+                self._muon[rows if rows % size else size, columns].append(weight)
+            else:
+                self._adam[name] = weight
+                self.state[f"mean.{name}"] = torch.zeros_like(weight)
+                self.state[f"square.{name}"] = torch.zeros_like(weight)
+                self.state[f"steps.{name}"] = weight.new_zeros(())
+        for shape, weights in self._muon.items():
+            self.state[f"momentum.{shape}"] = torch.zeros_like(torch.cat(weights))
+
+    @torch.no_grad()
+    def step(self, share_of_peak: float) -> None:
+        self._step_adam(self.rate * share_of_peak)
+        rate = self.config.muon_rate * share_of_peak
+        for shape, weights in self._muon.items():
+            gradient = torch.cat([_gradient(weight) for weight in weights])
+            momentum = self.state[f"momentum.{shape}"].lerp_(gradient, 1 - _MOMENTUM)
+            blocks = gradient.lerp_(momentum, _MOMENTUM).view(-1, *shape)
+            updates = orthogonalise(blocks, self.dtype).flatten(0, 1).float()
+            torch._foreach_mul_(weights, 1 - rate * self.config.weight_decay)
+            torch._foreach_add_(weights, updates.split([len(w) for w in weights]), alpha=-rate)
+
+    def _step_adam(self, rate: float) -> None:
+        weights = list(self._adam.values())
+        means, squares, steps = (
+            [self.state[f"{kind}.{name}"] for name in self._adam]
+            for kind in ("mean", "square", "steps")
+        )
+        adam(
+            weights,
+            [_gradient(weight) for weight in weights],
+            means,
+            squares,
+            [],
+            steps,
+            fused=True,
+            amsgrad=False,
+            beta1=self.config.betas[0],
+            beta2=self.config.betas[1],
+            lr=rate,
+            weight_decay=self.config.embedding_decay,
+            decoupled_weight_decay=True,
+            eps=self.config.epsilon,
+            maximize=False,
+        )

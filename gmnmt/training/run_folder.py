@@ -1,0 +1,96 @@
+"""What a run writes beside its model: a record, references, metrics and TensorBoard events."""
+
+import json
+import logging
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import gmnmt
+from gmnmt.config import Config
+from gmnmt.corpus import record
+from gmnmt.corpus.prepared import Prepared
+from gmnmt.errors import InputError, import_extra
+from gmnmt.files import digest, file_digest, locked, write_lines
+
+_LIBRARIES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt", "safetensors")
+# These say where things are and run. The data is compared by its content instead.
+_MAY_CHANGE = {
+    *("data.multi30k", "data.images", "data.entities", "data.features", "data.imported"),
+    *("data.files", "data.captions", "train.device", "train.compile", "train.tensorboard"),
+}
+
+log = logging.getLogger(__name__)
+
+
+def _flat(config: Config) -> dict[str, Any]:
+    sections = config.model_dump(mode="json")
+    seed = sections.pop("seed")
+    flat = {f"{name}.{k}": v for name, section in sections.items() for k, v in section.items()}
+    return {"seed": seed, **{key: value for key, value in flat.items() if key not in _MAY_CHANGE}}
+
+
+def _refuse(run: Path, cause: str) -> InputError:
+    return InputError(f"{run} holds {cause}: name another folder with RUN= or --run, or delete it")
+
+
+@contextmanager
+def claimed(run: Path, config: Config) -> Iterator[None]:
+    """Lock the folder, which must be new or hold a run of this very config."""
+    started = (run / record.FILE).exists()
+    if not started and run.exists() and any(not p.name.startswith(".") for p in run.iterdir()):
+        raise _refuse(run, "other files")
+    with locked(run / ".lock", wait=False):
+        if (run / record.FILE).exists():
+            old = _flat(record.Record.read(run).config)
+            for key, value in _flat(config).items():
+                if old[key] != value:
+                    raise _refuse(run, f"a run with {key} = {old[key]}, not {value}")
+        yield
+
+
+def begin(run: Path, config: Config, prepared: Prepared, processes: int, **machine: str) -> None:
+    """Record the run, or check that it goes on with the same data and batches."""
+    if (run / record.FILE).exists():
+        old = record.Record.read(run)
+        if old.data["digest"] != prepared.digest:
+            raise _refuse(run, "a run on other text, photos or features")
+        if old.notes["processes"] != processes:
+            raise _refuse(run, f"a run of {old.notes['processes']} process(es), not {processes}")
+        notes = old.notes
+    else:
+        sources = sorted(Path(gmnmt.__file__).parent.rglob("*.py"))
+        versions = {
+            "gmnmt": gmnmt.__version__,
+            "code": digest([file_digest(path) for path in sources]),
+            "python": platform.python_version(),
+            **{name: version(name) for name in _LIBRARIES},
+        }
+        notes = {"processes": processes, "versions": versions, **machine}
+    record.write_record(run, config, prepared, **notes)
+    for split in prepared.coverage.keys() - {"train"}:
+        examples = prepared.examples(split)
+        for n in range(max(len(example.references) for example in examples)):
+            lines = (e.references[n] if n < len(e.references) else "" for e in examples)
+            write_lines(run / f"{split}.ref{n or ''}", lines)
+
+
+def write_metrics(run: Path, history: Sequence[dict[str, Any]]) -> None:
+    write_lines(run / "metrics.jsonl", map(json.dumps, history))
+
+
+def write_events(run: Path, history: Sequence[dict[str, Any]]) -> None:
+    """Add the latest row for TensorBoard, if that is installed."""
+    try:
+        board = import_extra("torch.utils.tensorboard", "tensorboard")
+    except InputError as error:
+        if len(history) == 1:
+            log.info("No TensorBoard events are written, as %s", error)
+        return
+    row = history[-1]
+    with board.SummaryWriter(str(run / "tensorboard"), purge_step=row["step"]) as writer:
+        for name in row.keys() - {"step"}:
+            writer.add_scalar(name, row[name], row["step"])
