@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from gmnmt.config import ModelConfig, SearchConfig, Settings, Size, VisionConfig
 from gmnmt.config_files import validate
 from gmnmt.errors import InputError
-from gmnmt.files import read_versioned, write_bytes, write_json
+from gmnmt.files import new_folder, read_versioned, write_bytes, write_json
 from gmnmt.models.captioning import CaptionModel
 from gmnmt.models.encoders import view_of
 from gmnmt.models.ensemble import Ensemble
@@ -66,7 +66,9 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         raise InputError(f"{path} is damaged: {error}") from error
 
 
-def write_model(folder: Path, spec: ModelSpec, codec: TextCodec, weights: dict[str, Tensor]) -> None:
+def write_model(
+    folder: Path, spec: ModelSpec, codec: TextCodec, weights: dict[str, Tensor]
+) -> None:
     codec.save(folder)
     write_bytes(folder / WEIGHTS, safetensors.torch.save(weights))
     write_json(folder / "model.json", {"format": FORMAT, **spec.model_dump(mode="json")})
@@ -91,13 +93,16 @@ class Model:
         return cls(spec, codec, network.to(device).eval().requires_grad_(False))
 
     @classmethod
+    def load_alike(cls, folders: Sequence[Path], device: torch.device | str = "cpu") -> list[Self]:
+        models = [cls.load(folder, device) for folder in folders]
+        for folder, model in zip(folders, models, strict=True):
+            if model.inputs != models[0].inputs:
+                raise InputError(f"{folders[0]} and {folder} differ in subwords or photo features")
+        return models
+
+    @classmethod
     def load_ensemble(cls, folders: Sequence[Path], device: torch.device | str = "cpu") -> Self:
-        first, *others = models = [cls.load(folder, device) for folder in folders]
-        for folder, other in zip(folders[1:], others, strict=True):
-            if other.inputs != first.inputs:
-                raise InputError(
-                    f"{folders[0]} and {folder} differ in their subwords or their photo features"
-                )
+        first, *others = models = cls.load_alike(folders, device)
         if not others:
             return first
         return cls(first.spec, first.codec, Ensemble([model.network for model in models]))
@@ -115,3 +120,14 @@ class Model:
                 f"the model was trained on features of size {self.spec.feature_size} from "
                 f"{self.spec.features_from}, but these have size {size} and come from {made_by}"
             )
+
+
+def export_model(folders: Sequence[Path], output: Path, half: bool = False) -> None:
+    """Write the mean of these models' weights as a model folder."""
+    first, *_ = models = Model.load_alike(folders)
+    members = [weights_of(model.network) for model in models]
+    for folder, weights in zip(folders, members, strict=True):
+        set_weights(first.network, weights, folder)  # Refuses other shapes, by name.
+    mean = {name: w.half() if half else w for name, w in mean_weights(members).items()}
+    with new_folder(output) as scratch:
+        write_model(scratch, first.spec, first.codec, mean)

@@ -1,5 +1,6 @@
 """Every setting, typed. The defaults are the paper's; configs/ holds the recipes."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,7 +14,7 @@ def _listed(value: Any) -> Any:
 
 
 def _home_expanded(value: Any) -> Any:
-    return Path(value).expanduser() if isinstance(value, str) else value
+    return os.path.expanduser(value) if isinstance(value, str) else value  # noqa: PTH111
 
 
 Count = Annotated[int, Field(ge=1)]
@@ -24,7 +25,8 @@ Chance = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0)]
 Location = Annotated[Path, BeforeValidator(_home_expanded)]
 # Names become file names, so they may not climb out of a folder.
-Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)]
+NAME = r"^\w[\w.+-]*$"
+Name = Annotated[str, Field(pattern=NAME, max_length=100)]
 Precision = Literal["auto", "fp32", "bf16"]
 View = Literal["boxes", "photo", "grid"]
 
@@ -122,6 +124,7 @@ class TrainConfig(Settings):
     epochs: Count | None = None
     updates: Count | None = 80_000
     batch_tokens: Count = 2_000
+    pack: bool = False
     accumulate: Count = 1
     label_smoothing: Rate = 0.1
     consistency: Weight = 0.0
@@ -182,3 +185,9 @@ class Config(Settings):
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
     search: SearchConfig = SearchConfig()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.train.pack and self.model.task == "captioning":
+            raise ValueError("an LSTM cannot share its rows: set train.pack=false")
+        return self

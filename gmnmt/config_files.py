@@ -1,6 +1,7 @@
 """YAML files and `key=value` overrides become checked settings."""
 
 import difflib
+import os
 from collections.abc import Iterable, Mapping
 from importlib import resources
 from pathlib import Path
@@ -14,6 +15,7 @@ from gmnmt.errors import InputError
 from gmnmt.files import read_text
 
 S = TypeVar("S", bound=Settings)
+_SECTIONS = Config.model_fields.keys() - {"seed"}
 
 
 class _Loader(yaml.SafeLoader):
@@ -45,7 +47,7 @@ def find_config(name: str | Path, beside: Path = Path()) -> Path:
     built_in = Path(str(resources.files("gmnmt.configs")))
     file = f"{str(name).removesuffix('.yaml')}.yaml"
     for path in (beside / name, beside / file, built_in / file):
-        if path.is_file():
+        if os.path.isfile(path):  # noqa: PTH113 (Path's raises on a name too long to exist)
             return path
     names = ", ".join(sorted(path.stem for path in built_in.glob("*.yaml")))
     raise InputError(f"there is no config {name}; the built-in ones are {names}")
@@ -56,6 +58,8 @@ def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     for dotted, change in changes.items():
         key, _, rest = str(dotted).partition(".")
         value = {rest: change} if rest else change
+        if value is None and key in _SECTIONS:
+            continue  # All its lines are commented out.
         if isinstance(value, dict):
             value = _merge(merged[key] if isinstance(merged.get(key), dict) else {}, value)
         merged[key] = value
@@ -85,10 +89,13 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
     return changes
 
 
-def load_config(name: str | Path, *changes: Mapping[str, Any]) -> Config:
+def load_config(name: str | Path | Config, *changes: Mapping[str, Any]) -> Config:
     """Read a config, then apply changes such as `{"train.epochs": 5}`."""
     try:
-        content = _read_with_bases(find_config(name))
+        if isinstance(name, Config):
+            content, name = name.model_dump(), "the settings"
+        else:
+            content = _read_with_bases(find_config(name))
         for change in changes:
             content = _merge(content, change)
     except RecursionError:

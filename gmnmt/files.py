@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -48,7 +48,7 @@ def stream_lines(path: Path | None, limit: int = MAX_LINE_CHARACTERS) -> Iterato
         raise InputError(f"{name} is not a whole gzip file: {error}") from error
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Path | None) -> list[str]:
     return list(stream_lines(path))
 
 
@@ -75,14 +75,31 @@ def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
     return dict(content)
 
 
-def require_same_length(files: dict[Any, Sized]) -> None:
-    """Refuse files that should run in parallel and do not."""
+@contextmanager
+def expecting_whole(path: Path) -> Iterator[None]:
+    """Around code that reads one of our own formats: anything out of place means damage."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from error
+
+
+def read_aligned(paths: Iterable[Path | None]) -> dict[Path | None, list[str]]:
+    """Read files that run in parallel. Blank lines that editors add at the end are dropped."""
+    files = {path: read_lines(path) for path in paths}
+    used = [row for lines in files.values() for row, line in enumerate(lines, 1) if line.strip()]
+    length = max(used, default=0)
+    files = {path: lines[:length] for path, lines in files.items()}
     (first, first_lines), *others = files.items()
     for other, lines in others:
         if len(lines) != len(first_lines):
             raise InputError(
-                f"{first} has {len(first_lines):,} lines, but {other} has {len(lines):,}"
+                f"{first or 'standard input'} has {len(first_lines):,} lines, "
+                f"but {other} has {len(lines):,}"
             )
+    return files
 
 
 def _partial(path: Path) -> Path:
@@ -136,6 +153,8 @@ def locked(path: Path, *, wait: bool) -> Iterator[None]:
     import filelock  # Slow to import, and translating never needs it.
 
     path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_symlink():
+        path.unlink()
     try:
         lock = filelock.FileLock(path).acquire(blocking=wait)
     except filelock.Timeout:

@@ -52,12 +52,20 @@ def describe(device: torch.device) -> str:
     return f"{name}, {torch.get_num_threads()} thread(s)"
 
 
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
 def tune_process() -> None:
     """Settings for a whole process, so only for programs, never for library calls."""
-    # oneDNN compiles a kernel for each shape, and an epoch has more than its default 1,024.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
-    if platform.libc_ver()[0] == "glibc":
+    if libc := _glibc():
         # Otherwise large tensors go back to the kernel at every step, and fault in again.
-        libc = ctypes.CDLL(None)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
+
+
+def release_free_memory() -> None:
+    """Kernels cached for ever new shapes split the heap's free blocks, which then pile up."""
+    if libc := _glibc():
+        libc.malloc_trim(0)

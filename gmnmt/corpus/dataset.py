@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from gmnmt.batch import Graph
 from gmnmt.config import Config
 from gmnmt.constants import END
 from gmnmt.corpus.prepared import Prepared
+from gmnmt.errors import InputError
+from gmnmt.graph.photos import PhotoFolders
 from gmnmt.models.encoders import view_of
 
 
@@ -43,9 +45,10 @@ class Dataset:
 
     def __init__(self, prepared: Prepared, split: str, config: Config) -> None:
         self.examples = prepared.examples(split)
-        self._store, self._config = prepared.store, config
+        self.config, self._store = config, prepared.store
         view = view_of(config.model) if self._store else None
-        self._keys = [example.key(view, config.vision.grid) for example in self.examples]
+        grid = "" if config.data.features else config.vision.grid  # An imported one is as it came.
+        self._keys = [example.key(view, grid) for example in self.examples]
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -56,14 +59,14 @@ class Dataset:
         if not (key and self._store):
             return Graph(tokens)
         graph = Graph(tokens, self._store[key], np.array(example.edges, np.int64).reshape(-1, 2))
-        if self._config.data.control == "noise":
+        if self.config.data.control == "noise":
             return with_noise(graph, self._rng(*key.encode()))
-        if self._config.data.control == "shuffle":
+        if self.config.data.control == "shuffle":
             return with_nodes_of(graph, self._store[str(self._keys[self._donors[row]])])
         return graph
 
-    def _rng(self, *salt: Any) -> np.random.Generator:
-        return np.random.default_rng([self._config.seed, *salt])
+    def _rng(self, *salt: int) -> np.random.Generator:
+        return np.random.default_rng([self.config.seed, *salt])
 
     @cached_property
     def _donors(self) -> dict[int, int]:
@@ -77,6 +80,16 @@ class Dataset:
     @property
     def references(self) -> list[Sequence[str]]:
         return [example.references for example in self.examples]
+
+    def photo_path(self, row: int) -> Path:
+        name = self.examples[row].photo
+        if not (path := self._folders.find(name)):
+            raise InputError(f"the photo {name} is not in data.images")
+        return path
+
+    @cached_property
+    def _folders(self) -> PhotoFolders:
+        return PhotoFolders(self.config.data.images)
 
     def target(self, row: int) -> np.ndarray:
         return np.array(self.examples[row].target, np.int64)

@@ -45,13 +45,13 @@ def tokenize_split(split: Split, photo_ids: dict[str, str], config: Config) -> l
     ]
 
 
-def learn_codec(sentences: list[Sentence], cased: list[str], config: Config) -> TextCodec:
+def learn_codec(sentences: list[Sentence], split: Split, config: Config) -> TextCodec:
     words = (
         Counter(word for sentence in sentences for word in sentence.source),
         Counter(word for sentence in sentences for target in sentence.targets for word in target),
     )
     languages = (config.data.source, config.data.target)
-    return TextCodec.learn(languages, words, Casing.learn(cased), config.text)
+    return TextCodec.learn(languages, words, Casing.learn(split.cased), config.text)
 
 
 def _example(sentence: Sentence, target: list[str], codec: TextCodec) -> Example:
@@ -78,7 +78,9 @@ def fit_for_training(examples: list[Example], config: Config) -> list[Example]:
     if not kept:
         raise InputError(f"no training pair has from 1 to {limit} subwords on both sides")
     if left_out := len(examples) - len(kept):
-        log.info("Leaving out %d training pair(s) that are blank or over %d subwords", left_out, limit)
+        log.info(
+            "Leaving out %d training pair(s) that are blank or over %d subwords", left_out, limit
+        )
     return kept
 
 
@@ -92,14 +94,16 @@ def fit_for_scoring(examples: list[Example], origin: object) -> list[Example]:
     return examples
 
 
-def training_examples(sentences: list[Sentence], codec: TextCodec) -> list[Example]:
+def training_examples(sentences: list[Sentence], codec: TextCodec, config: Config) -> list[Example]:
     """One for each target of each sentence."""
-    return [_example(s, target, codec) for s in sentences for target in s.targets]
+    made = [_example(s, target, codec) for s in sentences for target in s.targets]
+    return fit_for_training(made, config)
 
 
-def scoring_examples(sentences: list[Sentence], codec: TextCodec) -> list[Example]:
+def scoring_examples(sentences: list[Sentence], codec: TextCodec, origin: str) -> list[Example]:
     """One for each sentence, with all its references."""
-    return [
+    made = [
         _example(s, s.targets[0], codec)._replace(references=[" ".join(t) for t in s.targets])
         for s in sentences
     ]
+    return fit_for_scoring(made, origin)

@@ -3,29 +3,23 @@
 from collections import defaultdict
 from pathlib import Path
 
-import torch
-
-from gmnmt.config import View, VisionConfig
+from gmnmt.config import Config, View
 from gmnmt.corpus.prepared import Example, Prepared
 from gmnmt.files import digest
 from gmnmt.graph.extractor import Extractor, made_by
 from gmnmt.graph.photos import open_photo
 from gmnmt.graph.phrases import all_boxes
 from gmnmt.graph.store import FeatureStore
+from gmnmt.hardware import choose_device
 from gmnmt.progress import progress_bar
 
 _PHOTOS_A_BATCH = 8
 
 
 def extract_features(
-    prepared: Prepared,
-    paths: dict[str, Path],
-    view: View,
-    config: VisionConfig,
-    data_folder: Path,
-    device: torch.device,
+    prepared: Prepared, paths: dict[str, Path], view: View, config: Config, data_folder: Path
 ) -> FeatureStore:
-    maker = made_by(config)
+    vision, maker = config.vision, made_by(config.vision)
     store = FeatureStore(data_folder / "features" / digest(maker))
     views: tuple[View, ...] = ("photo", view)
     with store.writing():
@@ -33,17 +27,17 @@ def extract_features(
         for split in prepared.coverage:
             for example in prepared.examples(split):
                 for wanted in views:
-                    if (key := example.key(wanted, config.grid)) and key not in store:
+                    if (key := example.key(wanted, vision.grid)) and key not in store:
                         missing[paths[example.photo]][key] = (wanted, example)
         if not missing:
             return store
-        extractor, photos = Extractor(config, device), list(missing)
+        extractor, photos = Extractor(vision, choose_device(config.train.device)), list(missing)
         with progress_bar("Features", "photos", len(photos)) as bar:
             for start in range(0, len(photos), _PHOTOS_A_BATCH):
                 batch = photos[start : start + _PHOTOS_A_BATCH]
                 seen = extractor([open_photo(path) for path in batch])
                 entries = {
-                    key: features.nodes(wanted, all_boxes(example.phrases), config.grid)
+                    key: features.nodes(wanted, all_boxes(example.phrases), vision.grid)
                     for path, features in zip(batch, seen, strict=True)
                     for key, (wanted, example) in missing[path].items()
                 }

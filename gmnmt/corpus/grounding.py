@@ -1,9 +1,8 @@
 """Phrases and boxes for a corpus: Entities' where it has the photo, otherwise the detector's."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-
-import torch
 
 from gmnmt.config import Config
 from gmnmt.corpus.examples import Sentence
@@ -14,18 +13,18 @@ from gmnmt.graph.entities import Entities
 from gmnmt.graph.photos import open_photo
 from gmnmt.graph.phrases import noun_phrases
 from gmnmt.graph.store import FeatureStore
+from gmnmt.hardware import choose_device
 from gmnmt.progress import progress_bar
 
 
 def ground(
-    sentences: list[Sentence],
+    sentences: Iterable[Sentence],
     paths: dict[str, Path],
     entities: Entities | None,
     config: Config,
     data_folder: Path,
-    device: torch.device,
-) -> dict[str, int]:
-    """Set the phrases of each sentence that has a photo, and count them by their origin."""
+) -> None:
+    """Set the phrases of each sentence that has a photo."""
     if config.data.source != "en":
         raise InputError(
             "boxes can be found only for an English source: train without photos, or with "
@@ -35,21 +34,22 @@ def ground(
     rest = []
     for sentence in photographed:
         if entities and sentence.photo in entities:
-            sentence.phrases = entities.phrases(sentence.photo, sentence.source)
+            sentence.phrases = [
+                phrase._replace(boxes=phrase.boxes[: config.vision.boxes_per_phrase])
+                for phrase in entities.phrases(sentence.photo, sentence.source)
+            ]
         else:
             sentence.phrases = noun_phrases(sentence.source)
             rest.append(sentence)
     if rest:
-        detect(rest, paths, config, data_folder, device)
-    return {"entities": len(photographed) - len(rest), "detector": len(rest)}
+        _detect(rest, paths, config, data_folder)
 
 
-def detect(
+def _detect(
     sentences: list[Sentence],
     paths: dict[str, Path],
     config: Config,
     data_folder: Path,
-    device: torch.device,
 ) -> None:
     """Give the sentences' phrases the detector's boxes. Each photo is encoded at most once."""
     maker = detector.made_by(config.vision)
@@ -61,7 +61,7 @@ def detect(
                 if (key := f"{sentence.photo_id} {query}") not in store:
                     missing[sentence.photo][key] = query
         if missing:
-            model = detector.Detector(config.vision, device)
+            model = detector.Detector(config.vision, choose_device(config.train.device))
             with progress_bar("Detecting", "photos", len(missing)) as bar:
                 for photo, queries in missing.items():
                     found = model.find(model.see(open_photo(paths[photo])), list(queries.values()))

@@ -12,10 +12,10 @@ from gmnmt.text.codec import Side
 from gmnmt.text.subwords import join_subwords, word_of_each
 
 # The word lists of Li et al. (2022).
-COLOURS = frozenset(
-    "orange green red white black pink blue purple tan grey gray yellow gold golden dark brown "
-    "silver".split()
-)
+COLOURS = frozenset((
+    "orange", "green", "red", "white", "black", "pink", "blue", "purple", "tan", "grey", "gray",
+    "yellow", "gold", "golden", "dark", "brown", "silver",
+))  # fmt: skip
 PEOPLE = frozenset(("man", "woman", "boy", "girl", "people", "men"))
 
 
@@ -26,7 +26,13 @@ class Masker:
 
     def _chance(self, word: str) -> float:
         config = self.config
-        return config.colours if word in COLOURS else config.people if word in PEOPLE else config.others
+        return (
+            config.colours
+            if word in COLOURS
+            else config.people
+            if word in PEOPLE
+            else config.others
+        )
 
     def choose(self, graph: Graph, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """[words] whether each is hidden, and [subwords] the word of each."""
@@ -47,4 +53,6 @@ class Masker:
         if not hides or (config.only_with_box and not len(graph.edges)):
             return graph
         hidden, word_of = self.choose(graph, rng)
-        return replace(graph, tokens=np.where(np.append(hidden[word_of], False), MASK, graph.tokens))
+        return replace(
+            graph, tokens=np.where(np.append(hidden[word_of], False), MASK, graph.tokens)
+        )

@@ -2,7 +2,9 @@
 
 import logging
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from gmnmt.config import Config, DataConfig, View
 from gmnmt.corpus import examples
@@ -14,17 +16,22 @@ from gmnmt.corpus.prepared import FORMAT, Prepared, feature_key, write_prepared
 from gmnmt.corpus.splits import Split, read_parallel
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest, locked, new_folder
+from gmnmt.graph import detector
 from gmnmt.graph.entities import Entities
 from gmnmt.graph.photos import PhotoFolders
-from gmnmt.graph.pretrained import identity
 from gmnmt.graph.store import FeatureStore
-from gmnmt.hardware import choose_device
 from gmnmt.models.encoders import view_of
 from gmnmt.text.codec import TextCodec
 
 DATA_FOLDER = Path("data")
 
 log = logging.getLogger(__name__)
+
+
+class _Corpus(NamedTuple):
+    splits: dict[str, Split]
+    paths: dict[str, Path]  # of the photos that are present, by name
+    ids: dict[str, str]  # the same photos' Example.photo_id
 
 
 def _read_splits(config: Config, data_folder: Path) -> dict[str, Split]:
@@ -45,9 +52,8 @@ def _read_splits(config: Config, data_folder: Path) -> dict[str, Split]:
 
 
 def _find_photos(
-    splits: dict[str, Split], data: DataConfig
+    splits: dict[str, Split], data: DataConfig, required: str
 ) -> tuple[dict[str, Path], dict[str, str]]:
-    """The path and the id of each photo that is present, by its name."""
     names = sorted({name for split in splits.values() for name in split.photos if name})
     folders = PhotoFolders(data.images)
     paths = {name: path for name in names if (path := folders.find(name))}
@@ -55,11 +61,11 @@ def _find_photos(
     if data.features:
         store = FeatureStore(data.features)
         ids = {name: name for name in names if feature_key(name, "photo") in store}
-    if (data.images or data.features) and not any(name in ids for name in splits["train"].photos):
+    if (data.images or data.features) and not any(name in ids for name in splits[required].photos):
         place = data.features or ", ".join(map(str, data.images))
-        first = next(filter(None, splits["train"].photos), None)
+        first = next(filter(None, splits[required].photos), None)
         cause = f"it starts with {first}" if first else "there is no such list"
-        raise InputError(f"no photo of the training photo list is in {place}: {cause}")
+        raise InputError(f"no photo of the {required} split's photo list is in {place}: {cause}")
     return paths, ids
 
 
@@ -83,64 +89,80 @@ def _open_imported(folder: Path, view: View | None, config: Config) -> Prepared:
 
 
 def prepare(
-    config: Config, data_folder: Path = DATA_FOLDER, codec: TextCodec | None = None
+    config: Config,
+    data_folder: Path = DATA_FOLDER,
+    codec: TextCodec | None = None,
+    only: str | None = None,
 ) -> Prepared:
-    """Make whatever is missing. With `codec`, use its subwords instead of learning new ones."""
+    """Make whatever is missing. A trained model passes its `codec`, and may want `only` a split."""
     view = view_of(config.model)
     if config.data.imported:
         prepared = _open_imported(config.data.imported, view, config)
     else:
-        prepared = _prepare_files(config, view, data_folder, codec)
+        if config.data.features and view == "boxes":
+            raise InputError("imported .npy features have no boxes: choose another model.encoder")
+        corpus = _read_corpus(config, data_folder, only)
+        folder = _prepare_text(corpus, config, data_folder, codec)
+        prepared = Prepared.open(folder, config.data.features if view else None)
+        if (
+            view == "grid"
+            and prepared.store
+            and feature_key(min(corpus.ids), view) not in prepared.store
+        ):
+            raise InputError(f"{config.data.features} has pooled features; this needs a grid")
+        if view and corpus.paths:
+            store = extract_features(prepared, corpus.paths, view, config, data_folder)
+            prepared = replace(prepared, store=store)
     for split in prepared.coverage:
         log.info("%s", prepared.describe(split))
     return prepared
 
 
-def _prepare_files(
-    config: Config, view: View | None, data_folder: Path, codec: TextCodec | None
-) -> Prepared:
-    data, vision, device = config.data, config.vision, choose_device(config.train.device)
-    if data.features and view == "boxes":
-        raise InputError("imported .npy features have no boxes: choose another model.encoder")
+def _read_corpus(config: Config, data_folder: Path, only: str | None) -> _Corpus:
     splits = _read_splits(config, data_folder)
-    paths, ids = _find_photos(splits, data)
-    if data.only_with_photos or config.model.task == "captioning":
+    if only:
+        if only not in splits:
+            raise InputError(f"there is no split {only}, only {', '.join(splits)}")
+        splits = {only: splits[only]}
+    paths, ids = _find_photos(splits, config.data, only or "train")
+    if config.data.only_with_photos or config.model.task == "captioning":
         splits = _with_photos(splits, ids)
-    for name in ("train", "val"):
+    for name in [only] if only else ["train", "val"]:
         if not splits[name].sources:
             raise InputError(f"{splits[name].origin} has no sentences that can be used")
-    splits = {name: split for name, split in splits.items() if split.sources}
+    return _Corpus({name: split for name, split in splits.items() if split.sources}, paths, ids)
 
-    needs_boxes = view == "boxes" and bool(paths)
+
+def _prepare_text(
+    corpus: _Corpus, config: Config, data_folder: Path, codec: TextCodec | None
+) -> Path:
+    data, vision = config.data, config.vision
+    needs_boxes = view_of(config.model) == "boxes" and bool(corpus.paths)
     entities = Entities(data.entities) if needs_boxes and data.entities else None
-    detection = (identity(vision.detector), vision.boxes_per_phrase, vision.box_threshold)
+    detection = (detector.made_by(vision), vision.boxes_per_phrase, vision.box_threshold)
     folder = (data_folder / "prepared") / digest(
-        (FORMAT, data.source, data.target, config.model.task, dict(config.text), ids),
-        {name: (s.sources, s.targets, s.photos, s.tokenized, s.cased) for name, s in splits.items()},
+        (FORMAT, data.source, data.target, config.model.task, dict(config.text), corpus.ids),
+        {name: {**vars(split), "origin": ""} for name, split in corpus.splits.items()},
         needs_boxes and (entities and entities.digest(), detection),
-        codec and (codec.codes, codec.source_tokens, codec.target_tokens),
+        codec and (codec.codes, codec.source_tokens, codec.target_tokens, vars(codec.casing)),
     )
     with locked(folder.with_suffix(".lock"), wait=True):
-        if not folder.exists():
-            log.info("Preparing %s", folder)
-            sentences = {n: examples.tokenize_split(s, ids, config) for n, s in splits.items()}
-            origins = {}
-            if needs_boxes:
-                everything = [sentence for split in sentences.values() for sentence in split]
-                origins = ground(everything, paths, entities, config, data_folder, device)
-            training = sentences.pop("train")
-            codec = codec or examples.learn_codec(training, splits["train"].cased, config)
-            made = {
-                "train": examples.fit_for_training(examples.training_examples(training, codec), config)
-            }
-            for name, split in sentences.items():
-                scoring = examples.scoring_examples(split, codec)
-                made[name] = examples.fit_for_scoring(scoring, splits[name].origin)
-            with new_folder(folder) as scratch:
-                write_prepared(scratch, codec, made, boxes_from=origins)
-
-    prepared = Prepared.open(folder, data.features if view else None)
-    if view and paths:
-        store = extract_features(prepared, paths, view, vision, data_folder, device)
-        prepared = replace(prepared, store=store)
-    return prepared
+        if folder.exists():
+            return folder
+        log.info("Preparing %s", folder)
+        sentences = {
+            name: examples.tokenize_split(split, corpus.ids, config)
+            for name, split in corpus.splits.items()
+        }
+        if needs_boxes:
+            ground(chain(*sentences.values()), corpus.paths, entities, config, data_folder)
+        codec = codec or examples.learn_codec(sentences["train"], corpus.splits["train"], config)
+        made = {
+            name: examples.training_examples(sentences[name], codec, config)
+            if name == "train"
+            else examples.scoring_examples(sentences[name], codec, split.origin)
+            for name, split in corpus.splits.items()
+        }
+        with new_folder(folder) as scratch:
+            write_prepared(scratch, codec, made)
+    return folder

@@ -1,15 +1,24 @@
 """The folder that `prepare` and `import` write: a text codec, and each split's examples."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from gmnmt.config import View
+from gmnmt.config import NAME, View
 from gmnmt.errors import InputError
-from gmnmt.files import digest, file_digest, read_versioned, stream_lines, write_json, write_lines
+from gmnmt.files import (
+    digest,
+    expecting_whole,
+    file_digest,
+    read_versioned,
+    stream_lines,
+    write_json,
+    write_lines,
+)
 from gmnmt.graph.phrases import Phrase
 from gmnmt.graph.store import FeatureStore
 from gmnmt.text.codec import TextCodec
@@ -27,7 +36,12 @@ class Example(NamedTuple):
     edges: Sequence[Sequence[int]] = ()  # (subword, box)
     phrases: Sequence[Phrase] = ()
 
-    def key(self, view: View | None, grid: int) -> str | None:
+    @property
+    def detected(self) -> bool:
+        """Whether the boxes are the detector's, not people's."""
+        return any(phrase.scores for phrase in self.phrases)
+
+    def key(self, view: View | None, grid: int | str) -> str | None:
         """Where the store keeps this example's visual nodes, if it has any."""
         if not (view and self.photo_id) or (view == "boxes" and not self.boxes_id):
             return None
@@ -50,6 +64,7 @@ def write_prepared(
             "sentences": len(examples),
             "with_photo": sum(bool(example.photo_id) for example in examples),
             "with_boxes": sum(bool(example.boxes_id) for example in examples),
+            "with_detected_boxes": sum(example.detected for example in examples),
         }
         for name, examples in splits.items()
     }
@@ -68,6 +83,10 @@ class Prepared:
     @classmethod
     def open(cls, folder: Path, features: Path | None = None) -> Self:
         manifest = read_versioned(folder / "prepared.json", "prepared data", FORMAT)
+        with expecting_whole(folder / "prepared.json"):
+            # Split names become file names in a run's folder.
+            if strange := [name for name in manifest["coverage"] if not re.match(NAME, name)]:
+                raise ValueError(f"a split is called {strange[0]}")
         return cls(folder, manifest, FeatureStore(features) if features else None)
 
     @cached_property
@@ -83,15 +102,22 @@ class Prepared:
         return digest(self.manifest["hashes"], self.store and self.store.made_by)
 
     def describe(self, split: str) -> str:
-        sentences, photos, boxes = self.coverage[split].values()
-        text = f"{split}: {sentences:,} sentences, {photos:,} with a photo ({photos / sentences:.0%})"
-        return f"{text}, {boxes:,} with boxes" if boxes else text
+        sentences, photos, boxes, detected = self.coverage[split].values()
+        text = (
+            f"{split}: {sentences:,} sentences, {photos:,} with a photo ({photos / sentences:.0%})"
+        )
+        if boxes:
+            text += f", {boxes:,} with boxes"
+        return f"{text} ({detected:,} from the detector)" if detected else text
 
     def examples(self, split: str) -> list[Example]:
         if split not in self.coverage:
             raise InputError(f"there is no split {split}, only {', '.join(self.coverage)}")
         if split not in self._examples:
-            rows = map(json.loads, stream_lines(self.folder / f"{split}.jsonl", limit=2**24))
+            path = self.folder / f"{split}.jsonl"
+            if file_digest(path) != self.manifest["hashes"][path.name]:
+                raise InputError(f"{path} has changed since it was made: delete {self.folder}")
+            rows = map(json.loads, stream_lines(path, limit=2**24))
             self._examples[split] = [
                 Example._make([*row[:-1], [Phrase(*phrase) for phrase in row[-1]]]) for row in rows
             ]

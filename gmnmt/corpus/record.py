@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from gmnmt.config import Config
 from gmnmt.config_files import validate
-from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.errors import InputError
 from gmnmt.files import read_versioned, write_json
@@ -15,15 +14,23 @@ FORMAT = 1
 FILE = "run.json"
 
 
+def _absolute(value: Any) -> Any:
+    """With absolute paths, a run finds its data from any working folder."""
+    if isinstance(value, dict):
+        return {key: _absolute(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [*map(_absolute, value)]
+    return value.resolve() if isinstance(value, Path) else value
+
+
 def write_record(run: Path, config: Config, prepared: Prepared, **notes: Any) -> None:
     data = {
         "digest": prepared.digest,
         "prepared": prepared.folder.resolve(),
         "features": prepared.store and prepared.store.folder.resolve(),
-        "images": [folder.resolve() for folder in config.data.images],
         **prepared.manifest,
     }
-    content = {"format": FORMAT, "config": config.model_dump(mode="json"), "data": data, **notes}
+    content = {"format": FORMAT, "config": _absolute(config.model_dump()), "data": data, **notes}
     write_json(run / FILE, content)
 
 
@@ -36,7 +43,9 @@ class Record:
     @classmethod
     def read(cls, run: Path) -> Self:
         content = read_versioned(run / FILE, "a run's folder", FORMAT)
-        return cls(validate(Config, content.pop("config"), run / FILE), content.pop("data"), content)
+        return cls(
+            validate(Config, content.pop("config"), run / FILE), content.pop("data"), content
+        )
 
     def prepared(self) -> Prepared:
         folder, features = Path(self.data["prepared"]), self.data["features"]
@@ -47,6 +56,3 @@ class Record:
                 "which restores the data and keeps the model"
             )
         return prepared
-
-    def dataset(self, split: str) -> Dataset:
-        return Dataset(self.prepared(), split, self.config)

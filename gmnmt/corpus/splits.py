@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from gmnmt.files import read_lines, require_same_length
+from gmnmt.files import read_aligned
 from gmnmt.graph.photos import photo_name
 
 
@@ -30,12 +30,8 @@ class Split:
 def read_parallel(
     source: Path | None, targets: Sequence[Path], photos: Path | None, tokenized: bool
 ) -> Split:
-    files = {path: read_lines(path) for path in (source, *targets, photos) if path}
-    # Editors add blank lines at the end, and not to every file alike.
-    used = max((row for lines in files.values() for row, x in enumerate(lines, 1) if x.strip()), default=0)
-    files = {path: lines[:used] for path, lines in files.items()}
-    require_same_length(files)
-    blank = [""] * used
+    files = read_aligned(filter(None, (source, *targets, photos)))
+    blank = [""] * len(files[targets[0]])
     return Split(
         origin=str(source or targets[0]),
         sources=files[source] if source else blank,

@@ -3,13 +3,13 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import IO, Any
 from xml.etree import ElementTree
 
-from gmnmt.constants import BOXES_PER_PHRASE
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest
 from gmnmt.graph.phrases import Box, Phrase, skeleton, word_offsets, words_covering
@@ -41,7 +41,8 @@ def parse_boxes(xml: bytes) -> dict[str, list[Box]]:
     boxes: dict[str, list[Box]] = {}
     for entity in root.iterfind("object[bndbox]"):
         left, top, right, bottom = (
-            float(entity.findtext(f"bndbox/{edge}", "")) for edge in ("xmin", "ymin", "xmax", "ymax")
+            float(entity.findtext(f"bndbox/{edge}", ""))
+            for edge in ("xmin", "ymin", "xmax", "ymax")
         )
         if not (left <= right and top <= bottom and width > 0 and height > 0):
             raise ValueError("a box or the photo has a negative size")
@@ -76,6 +77,7 @@ class Entities:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        files: dict[str, Callable[[], IO[Any]]]
         if path.is_dir():
             files = {file.as_posix(): partial(file.open, "rb") for file in path.rglob("*.*")}
         elif zipfile.is_zipfile(path):
@@ -112,11 +114,18 @@ class Entities:
         try:
             captions = dict(map(parse_caption, self._read(name).decode("utf-8-sig").split("\n")))
             boxes = parse_boxes(self._read(name := f"Annotations/{stem}.xml").lstrip())
-        except (ValueError, LookupError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+        except (
+            ValueError,
+            LookupError,
+            SyntaxError,
+            RuntimeError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
             raise InputError(f"{name} in {self.path} cannot be read: {error}") from error
         mentions = _mentions_in(skeleton(" ".join(words)), captions)
         offsets = word_offsets(words)
         return [
-            Phrase(*words_covering(offsets, start, stop), boxes.get(entity, [])[:BOXES_PER_PHRASE])
+            Phrase(*words_covering(offsets, start, stop), boxes.get(entity, []))
             for entity, start, stop in mentions
         ]

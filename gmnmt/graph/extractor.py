@@ -69,7 +69,10 @@ def _stopping_at(layer: int | None, name: str) -> Any:
     if layer and layer > depth:
         raise InputError(f"vision.layer is {layer}, but {name} has only {depth}")
     if staged:
-        settings.depths, settings.hidden_sizes = settings.depths[:layer], settings.hidden_sizes[:layer]
+        settings.depths, settings.hidden_sizes = (
+            settings.depths[:layer],
+            settings.hidden_sizes[:layer],
+        )
     else:
         settings.num_hidden_layers = layer or depth
     return settings

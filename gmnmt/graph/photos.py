@@ -63,7 +63,9 @@ class PhotoFolders:
         if "/" in name:
             # Another folder's photo of the same name is another photo.
             folder = Path(name).parent.name.lower()
-            matches = [p for p in matches if p.parent.name.lower() == folder or p.parent in self.folders]
+            matches = [
+                p for p in matches if p.parent.name.lower() == folder or p.parent in self.folders
+            ]
         if len(matches) > 1:
             raise InputError(f"the photo {name} could be {matches[0]} or {matches[1]}")
         return matches[0] if matches else None
@@ -75,6 +77,8 @@ def open_photo(photo: Photo) -> "Image":
 
     if isinstance(photo, Image.Image):
         return _as_shown(photo)
+    if not isinstance(photo, str | Path):
+        raise InputError(f"a photo is a path or a Pillow image, not a {type(photo).__name__}")
     too_large = InputError(f"{photo} is over the limit of {MAX_PHOTO_PIXELS:,} pixels")
     try:
         with warnings.catch_warnings():

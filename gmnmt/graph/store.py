@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gmnmt.errors import InputError
-from gmnmt.files import locked, read_versioned, write_json
+from gmnmt.files import expecting_whole, locked, read_versioned, write_json
 
 FORMAT = 1
 _DTYPE = np.dtype("<f2")
@@ -45,14 +45,19 @@ class FeatureStore:
         if not index.exists():
             return
         header = read_versioned(self.folder / "store.json", "a feature store", FORMAT)
-        self.made_by, self.width = header["made_by"], header["width"]
-        for line in index.read_bytes().split(b"\n")[:-1]:
-            self._note(json.loads(line), len(line) + 1)
+        with expecting_whole(self.folder):
+            self.made_by, self.width = dict(header["made_by"]), int(header["width"])
+            for line in index.read_bytes().split(b"\n")[:-1]:
+                self._note(json.loads(line), len(line) + 1)
+            if self.width < 1:
+                raise ValueError("its width is not positive")
         if rows.stat().st_size < self._rows * self.width * _DTYPE.itemsize:
             raise InputError(f"{rows} has been cut short: delete {self.folder} to make it again")
 
     def _note(self, counts: Mapping[str, int], line_bytes: int) -> None:
         for key, count in counts.items():
+            if not isinstance(count, int) or count < 1:
+                raise ValueError(f"{key} has {count} rows")
             self._spans[key] = (self._rows, self._rows + count)
             self._rows += count
         self._index_bytes += line_bytes

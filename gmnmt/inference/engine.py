@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
 
 from gmnmt.batch import Graph, collate
-from gmnmt.checkpoint import Model
-from gmnmt.config import SearchConfig
+from gmnmt.checkpoint import SHIPPED, Model
+from gmnmt.config import Precision, SearchConfig
+from gmnmt.config_files import validate
 from gmnmt.constants import PAD, START, UNK
 from gmnmt.corpus.batching import token_batches
-from gmnmt.hardware import autocast
+from gmnmt.errors import InputError
+from gmnmt.hardware import autocast, choose_device, choose_dtype
 from gmnmt.search import Hypothesis, search
 
 _SENTENCES_A_BATCH = {"cpu": 256, "cuda": 2048}
@@ -29,6 +32,31 @@ class Engine:
     model: Model
     batch_size: int | None = None
     dtype: torch.dtype = torch.float32
+
+    @classmethod
+    def load(
+        cls,
+        folders: Sequence[str | Path],
+        task: str | None = None,
+        device: str = "auto",
+        precision: Precision = "fp32",
+        batch_size: int | None = None,
+    ) -> Self:
+        """One model, an ensemble of several, or with none the shipped one."""
+        if batch_size is not None and batch_size < 1:
+            raise InputError("the batch size must be at least 1")
+        place = choose_device(device)
+        model = Model.load_ensemble([Path(f).expanduser() for f in folders] or [SHIPPED], place)
+        if task and model.spec.model.task != task:
+            raise InputError(f"this needs a model for {task}, not for {model.spec.model.task}")
+        return cls(model, batch_size, choose_dtype(precision, place))
+
+    def rules(self, **changes: Any) -> SearchConfig:
+        """The model's own search settings, changed wherever a value is not None."""
+        own = self.model.spec.search
+        given = {key: value for key, value in changes.items() if value is not None}
+        beam = 1 if "temperature" in given else max(own.beam, given.get("nbest", 1))
+        return validate(SearchConfig, {**dict(own), "beam": beam, **given}, "search")
 
     @property
     def device(self) -> torch.device:

@@ -10,13 +10,8 @@ from gmnmt.models.layers import Dropout, Linear, Residual
 
 
 def attention_bias(visible: Tensor, heads: int, like: Tensor) -> Tensor:
-    """Turn a mask into [keys, batch · heads, queries] scores to add, for queries `like` these.
-
-    `visible` broadcasts to [batch, queries, keys].
-    """
-    batch, queries = like.shape[:2]
-    bias = torch.where(visible, 0.0, -1e9).to(like.dtype).permute(2, 0, 1)[:, :, None]
-    return bias.expand(-1, batch, heads, queries).contiguous().flatten(1, 2)
+    """Turn a [batch, queries or 1, keys] mask into scores to add, [batch · heads, ...]."""
+    return torch.where(visible, 0.0, -1e9).to(like.dtype).repeat_interleave(heads, 0)
 
 
 def split_heads(x: Tensor, heads: int, parts: int = 1) -> Tensor:
@@ -26,22 +21,29 @@ def split_heads(x: Tensor, heads: int, parts: int = 1) -> Tensor:
     return split.reshape(parts, batch * heads, length, -1)
 
 
+class Softmax(nn.Module):
+    """Over the last dimension."""
+
+    def forward(self, scores: Tensor) -> Tensor:
+        if scores.shape[-1] * scores.element_size() < 64 and scores.numel() > 2048:
+            # Rows shorter than a CPU's vectors take ten times as long as columns do.
+            return scores.permute(2, 0, 1).contiguous().softmax(0).permute(1, 2, 0).contiguous()
+        return scores.softmax(-1)
+
+
 class Attend(nn.Module):
     """softmax(q · k / √(d / heads)) · v, with the heads joined again."""
 
     def __init__(self, heads: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.heads = heads
-        # Keys come first, since a CPU cannot vectorise a softmax along rows as short as these.
-        self.softmax = nn.Softmax(0)
+        self.softmax = Softmax()
         self.dropout = Dropout(dropout)
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         _, length, head_size = queries.shape
-        scores = torch.bmm(keys, queries.mT).transpose(0, 1)
-        weights = self.softmax(torch.add(bias, scores, alpha=head_size**-0.5))
-        weights = self.dropout.forward(weights).transpose(0, 1).contiguous()
-        mixed = torch.bmm(weights.mT, values)
+        scores = torch.baddbmm(bias, queries, keys.mT, alpha=head_size**-0.5)
+        mixed = torch.bmm(self.dropout.forward(self.softmax(scores)), values)
         return mixed.view(-1, self.heads, length, head_size).transpose(1, 2).flatten(2)
 
 

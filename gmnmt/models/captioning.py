@@ -28,23 +28,27 @@ class CaptionModel(nn.Module):
         self.embedding = nn.Embedding(vocabulary_size, config.size)
         between_layers = config.dropout if config.decoder_layers > 1 else 0.0
         self.lstm = nn.LSTM(
-            config.size, config.size, config.decoder_layers, batch_first=True, dropout=between_layers
+            config.size,
+            config.size,
+            config.decoder_layers,
+            batch_first=True,
+            dropout=between_layers,
         )
         self.dropout = Dropout(config.dropout)
         self.output = Linear(config.size, vocabulary_size)
 
     def encode(self, batch: Batch) -> Tensor:
         """[photos, 1, size]"""
-        photos, _ = batch.by_sentence(batch.nodes.to(self.output.weight.dtype))
+        photos, _ = batch.beside_words(batch.nodes.to(self.output.weight.dtype))
         return self.embed_photo(photos).relu()
 
     def output_matrix(self) -> Tensor:
         """[vocabulary, size + 1]: the bias is a last column, which meets a 1 in the states."""
         return torch.cat([self.output.weight, self.output.bias[:, None]], 1)
 
-    def forward(self, batch: Batch, inputs: Tensor | None = None) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         """[tokens, size + 1] the states that predict `batch.gold`."""
-        words = self.embedding(batch.target[:, :-1] if inputs is None else inputs)
+        words = self.embedding(batch.target.ids)
         states, _ = self.lstm(torch.cat([self.encode(batch).to(words.dtype), words], 1))
         scored = states[:, 1:].flatten(0, 1).index_select(0, batch.scored)
         return F.pad(self.dropout(scored), (0, 1), value=1.0)

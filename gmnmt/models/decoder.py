@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gmnmt.batch import same_sentence
 from gmnmt.config import ModelConfig
 from gmnmt.models.attention import CrossAttention, SelfAttention, attention_bias
 from gmnmt.models.graph_encoder import Memory
@@ -27,7 +28,7 @@ class DecoderState:
 
     def __init__(self, memory: list[Tensor], memory_visible: Tensor) -> None:
         self.memory = memory  # for each layer, [2, sentences · heads, source length, head size]
-        self.memory_visible = memory_visible  # [sentences, source length]
+        self.memory_visible = memory_visible  # [sentences, 1, source length]
         _, groups, _, head_size = memory[0].shape
         self.cache = [memory[0].new_empty(2, groups, _FIRST_CAPACITY, head_size) for _ in memory]
         self.sentence = np.arange(len(memory_visible))  # [hypotheses]
@@ -114,19 +115,19 @@ class TransformerDecoder(nn.Module):
         state: DecoderState | None = None,
     ) -> Tensor:
         bias = attention_bias(visible, self.heads, y)
-        memory_bias = attention_bias(memory_visible[:, None], self.heads, y)
+        memory_bias = attention_bias(memory_visible, self.heads, y)
         for index, layer in enumerate(self.layers):
             remember = partial(state.remember, index) if state else None
             y = layer(y, bias, memory[index], memory_bias, remember)
         return self.norm(y)
 
-    def forward(self, y: Tensor, memory: Memory) -> Tensor:
-        """Decode whole embedded targets, [sentences, length, size]."""
-        causal = torch.ones(1, y.shape[1], y.shape[1], dtype=torch.bool, device=y.device).tril()
-        return self._run(y, causal, self._project(memory), memory.visible)
+    def forward(self, y: Tensor, owners: Tensor, memory: Memory) -> Tensor:
+        """Decode whole embedded targets, [rows, length, size]."""
+        causal = same_sentence(owners, owners).tril()
+        return self._run(y, causal, self._project(memory), same_sentence(owners, memory.owners))
 
     def start(self, memory: Memory) -> DecoderState:
-        return DecoderState(self._project(memory), memory.visible)
+        return DecoderState(self._project(memory), memory.owners[:, None] >= 0)
 
     def step(self, y: Tensor, state: DecoderState) -> Tensor:
         """Decode one embedded token for each hypothesis, [hypotheses, size]."""

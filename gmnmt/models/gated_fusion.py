@@ -20,10 +20,9 @@ class GatedFusion(nn.Module):
         self.gate = nn.Sigmoid()
 
     def forward(self, words: Tensor, batch: Batch) -> Memory:
-        text, visible = self.text(words, batch)
+        text, owners = self.text(words, batch)
         if batch.has_nodes:
-            # Zero for a sentence without a photo, which therefore stays as it is.
-            photo, _ = batch.by_sentence(self.embed_photo(batch.nodes.to(words.dtype)))
-            photo = photo.expand_as(text)
+            photos, own = batch.beside_words(self.embed_photo(batch.nodes.to(words.dtype)))
+            photo = own.to(photos.dtype) @ photos  # Zero for a sentence without one.
             text = text + self.gate(self.mix(torch.cat([text, photo], 2))) * photo
-        return Memory(text, visible)
+        return Memory(text, owners)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from gmnmt.batch import Batch
+from gmnmt.batch import Batch, same_sentence
 from gmnmt.config import ModelConfig
-from gmnmt.constants import PAD
 from gmnmt.models.attention import BoxAttention, SelfAttention, attention_bias
 from gmnmt.models.layers import Dropout, FeedForward, Linear, Residual, final_norm
 
@@ -15,8 +14,8 @@ from gmnmt.models.layers import Dropout, FeedForward, Linear, Residual, final_no
 class Memory(NamedTuple):
     """What the decoder attends to."""
 
-    states: Tensor  # [sentences, length, size]
-    visible: Tensor  # [sentences, length] false on padding
+    states: Tensor  # [rows, length, size]
+    owners: Tensor  # [rows, length] the sentence of each state, or -1
 
 
 class GatedMessages(nn.Module):
@@ -111,24 +110,23 @@ class GraphEncoder(nn.Module):
         self.norm = final_norm(config)
 
     def forward(self, words: Tensor, batch: Batch) -> Memory:
-        """`words` is the embedded source, [sentences, words, size]."""
-        real = batch.source != PAD
-        word_bias = attention_bias(real[:, None], self.config.heads, words)
+        """`words` is the embedded source, [rows, words, size]."""
+        heads, owners = self.config.heads, batch.source.owners
+        word_bias = attention_bias(same_sentence(owners, owners), heads, words)
         boxes = box_bias = None
         if self.embed_boxes and batch.has_nodes:
             boxes = self.embed_boxes(batch.nodes.to(words.dtype))
-            same_sentence = batch.owners[:, :, None] == batch.owners[:, None, :]
-            box_bias = attention_bias(same_sentence, self.config.heads, boxes)
+            neighbours = same_sentence(batch.node_owners, batch.node_owners)
+            box_bias = attention_bias(neighbours, heads, boxes)
         edges = batch.complete_edges() if self.config.exchange == "full" else batch.edges
         for layer in self.layers:
             words, boxes = layer(words, word_bias, boxes, box_bias, edges)
-        memory = Memory(self.norm(words), real)
+        memory = Memory(self.norm(words), owners)
         return memory if boxes is None else self._with_boxes(memory, self.norm(boxes), batch)
 
-    def _with_boxes(self, words: Memory, packed: Tensor, batch: Batch) -> Memory:
-        boxes, real = batch.by_sentence(packed)
-        visible = words.visible
+    def _with_boxes(self, memory: Memory, nodes: Tensor, batch: Batch) -> Memory:
+        (words, owners), (boxes, own) = memory, batch.beside_words(nodes)
         if self.config.decoder_reads == "boxes":
             # A sentence without a box falls back on its words.
-            visible = visible & ~real.any(1, keepdim=True)
-        return Memory(torch.cat([words.states, boxes], 1), torch.cat([visible, real], 1))
+            owners = owners.masked_fill(own.any(2), -1)
+        return Memory(torch.cat([words, boxes], 1), torch.cat([owners, batch.slot_owners], 1))

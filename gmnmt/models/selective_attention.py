@@ -25,13 +25,12 @@ class SelectiveAttention(nn.Module):
         self.gate = nn.Sigmoid()
 
     def forward(self, words: Tensor, batch: Batch) -> Memory:
-        text, visible = self.text(words, batch)
+        text, owners = self.text(words, batch)
         if batch.has_nodes:
-            patches, real = batch.by_sentence(self.embed_patches(batch.nodes.to(words.dtype)))
+            patches, own = batch.beside_words(self.embed_patches(batch.nodes.to(words.dtype)))
             queries = self.query(text)
-            bias = attention_bias(real[:, None], 1, queries)
-            seen = self.attend(queries, *patches.chunk(2, dim=2), bias)
-            has_photo = real[:, :1, None]
+            seen = self.attend(queries, *patches.chunk(2, dim=2), attention_bias(own, 1, queries))
+            has_photo = own.any(2, keepdim=True)
             share = self.gate(self.mix(torch.cat([seen, text], 2))) * has_photo
             text = (1 - share) * text + share * seen
-        return Memory(text, visible)
+        return Memory(text, owners)

@@ -51,23 +51,24 @@ class TranslationModel(nn.Module):
         self.encoder = build_encoder(config, feature_size)
         self.decoder = TransformerDecoder(config)
 
-    def _embed(self, tokens: Tensor, table: Tensor, positions: Tensor) -> Tensor:
-        vectors = add_positions(F.embedding(tokens, table), positions)
+    def _embed(self, tokens: Tensor, table: Tensor, positions: Tensor | int) -> Tensor:
+        vectors = add_positions(F.embedding(tokens, table), self.positions[positions])
         return self.dropout(vectors.to(compute_dtype(table)))
 
     def encode(self, batch: Batch) -> Memory:
-        positions = self.positions[: batch.source.shape[1]]
-        return self.encoder(self._embed(batch.source, self.source_embedding, positions), batch)
+        ids, _, positions = batch.source
+        return self.encoder(self._embed(ids, self.source_embedding, positions), batch)
 
     def output_matrix(self) -> Tensor:
         """[vocabulary, size]: logits are states times its transpose."""
         return self.output[: self.target_size]
 
-    def forward(self, batch: Batch, inputs: Tensor | None = None) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         """[tokens, size] the states that predict `batch.gold`, given the tokens before each."""
-        inputs = batch.target[:, :-1] if inputs is None else inputs
-        y = self._embed(inputs, self.target_embedding, self.positions[: inputs.shape[1]])
-        return self.decoder(y, self.encode(batch)).flatten(0, 1).index_select(0, batch.scored)
+        ids, owners, positions = batch.target
+        y = self._embed(ids, self.target_embedding, positions)
+        states = self.decoder(y, owners, self.encode(batch))
+        return states.flatten(0, 1).index_select(0, batch.scored)
 
     def log_probs(self, batch: Batch) -> Tensor:
         """[tokens, vocabulary] at each position of `batch.gold`."""
@@ -78,5 +79,5 @@ class TranslationModel(nn.Module):
 
     def step(self, tokens: np.ndarray, state: DecoderState) -> Tensor:
         ids = torch.from_numpy(tokens).to(self.output.device)
-        y = self._embed(ids, self.target_embedding, self.positions[state.position])
+        y = self._embed(ids, self.target_embedding, state.position)
         return linear(self.decoder.step(y, state), self.output_matrix()).log_softmax(1)

@@ -36,7 +36,9 @@ def cider(hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> flo
         return fmean(
             fmean(map(cosine, weighed, map(weigh, reference)))
             # Lengths in bigrams, as the COCO evaluation counts them.
-            * math.exp(-0.5 * ((hypothesis[1].total() - reference[1].total()) / _LENGTH_DEVIATION) ** 2)
+            * math.exp(
+                -0.5 * ((hypothesis[1].total() - reference[1].total()) / _LENGTH_DEVIATION) ** 2
+            )
             for reference in own
         )
 

@@ -33,7 +33,9 @@ def translation_scores(
 ) -> dict[str, Any]:
     metrics = {"bleu": bleu_metric(tokenized), "chrf": CHRF(), "ter": TER()}
     columns = streams(references)
-    scores = {name: metric.corpus_score(hypotheses, columns).score for name, metric in metrics.items()}
+    scores = {
+        name: metric.corpus_score(hypotheses, columns).score for name, metric in metrics.items()
+    }
     signatures = {name: str(metric.get_signature()) for name, metric in metrics.items()}
     return {**{name: round(score, 2) for name, score in scores.items()}, "signatures": signatures}
 

@@ -26,6 +26,11 @@ def _capitalised(lines: Sequence[str]) -> float:
     return sum(line != line.lower() for line in lines) / max(1, sum(map(bool, lines)))
 
 
+def _escapes(lines: Sequence[str]) -> int:
+    """Positive if quotes are mostly escaped, negative if mostly not."""
+    return _count(ESCAPE, lines) - _count(_UNESCAPED, lines)
+
+
 def require_same_form(
     hypotheses: Sequence[str], references: Sequence[str], names: tuple[object, object]
 ) -> None:
@@ -39,9 +44,8 @@ def require_same_form(
             cause = "is tokenised"
         elif _capitalised(text) > 0.5 and _capitalised(rest) < 0.05:
             cause = "has capitals"
-        elif _count(ESCAPE, text) > _count(_UNESCAPED, text):
-            if _count(_UNESCAPED, rest) > _count(ESCAPE, rest):
-                cause = "has escapes such as &apos;"
+        elif _escapes(text) > 0 > _escapes(rest):
+            cause = "has escapes such as &apos;"
         if cause:
             raise InputError(
                 f"{names[one]} {cause}, unlike {names[other]}: put both in one form before scoring"

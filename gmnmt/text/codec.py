@@ -11,10 +11,11 @@ from typing import Self
 from pydantic import TypeAdapter, ValidationError
 
 from gmnmt.config import TextConfig
+from gmnmt.constants import SPECIALS
 from gmnmt.errors import InputError
 from gmnmt.files import read_text, write_bytes
 from gmnmt.text.casing import Casing
-from gmnmt.text.subwords import MARK, Segmenter, join_subwords, learn_codes
+from gmnmt.text.subwords import Segmenter, join_subwords, learn_codes
 from gmnmt.text.tokenizer import detokenize
 from gmnmt.text.vocabulary import Vocabulary
 
@@ -32,10 +33,6 @@ class Side:
     @cached_property
     def _segmenter(self) -> Segmenter:
         return Segmenter(self.codes, self.vocabulary.ids)
-
-    @cached_property
-    def characters(self) -> set[str]:
-        return set("".join(token.removesuffix(MARK) for token in self.vocabulary.ids))
 
     def subwords(self, words: Iterable[str]) -> list[str]:
         return list(chain.from_iterable(map(self._segmenter.split, words)))
@@ -55,6 +52,13 @@ class TextCodec:
     target_tokens: list[str]
     shared: bool  # whether the target's tokens are the first of the source's, with one embedding
     casing: Casing
+
+    def __post_init__(self) -> None:
+        for tokens in (self.source_tokens, self.target_tokens):
+            if tuple(tokens[: len(SPECIALS)]) != SPECIALS:
+                raise InputError("a vocabulary must start with the special tokens")
+        if len(self.target_tokens) == len(SPECIALS):
+            raise InputError("the target vocabulary is empty: add text, or lower text.min_count")
 
     @cached_property
     def source(self) -> Side:

@@ -58,16 +58,31 @@ def without_punctuation(words: list[str]) -> list[str]:
     return [word for word in words if any(map(str.isalnum, unescape(word)))]
 
 
-def split_sentences(words: list[str]) -> list[list[str]]:
+def _full_stop_apart(word: str, language: str) -> list[str]:
+    """In lowercase text, Moses takes any full stop inside a line for an abbreviation's."""
+    stem = word.removesuffix(".")
+    if stem in (word, "") or "." in stem or stem in _abbreviations(language):
+        return [word]
+    return [stem, "."]
+
+
+@cache
+def _abbreviations(language: str) -> set[str]:
+    prefixes = _moses("MosesTokenizer", language).NONBREAKING_PREFIXES
+    return {prefix.lower() for prefix in prefixes if "#" not in prefix}
+
+
+def split_sentences(words: list[str], language: str) -> list[list[str]]:
     """Cut a paragraph into sentences: a model trained on single ones would drop all but one."""
     sentences: list[list[str]] = []
+    words = [part for word in words for part in _full_stop_apart(word, language)]
     start = quotes = 0
     for stop, word in enumerate(words, 1):
         quotes += word == "&quot;"
         closes_quote = word == "&quot;" and words[stop - 2] in _SENTENCE_ENDS
         ends = (word in _SENTENCE_ENDS or closes_quote) and quotes % 2 == 0
-        if ends and min(stop - start, len(words) - stop) >= _SHORTEST_SENTENCE:
-            if words[stop] not in _SENTENCE_ENDS:
-                sentences.append(words[start:stop])
-                start = stop
+        long_enough = min(stop - start, len(words) - stop) >= _SHORTEST_SENTENCE
+        if ends and long_enough and words[stop] not in _SENTENCE_ENDS:
+            sentences.append(words[start:stop])
+            start = stop
     return [*sentences, words[start:]] if words else []

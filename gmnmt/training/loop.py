@@ -6,12 +6,12 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from gmnmt import hardware
 from gmnmt.checkpoint import (
     Model,
-    ModelSpec,
     build_network,
     mean_weights,
     set_weights,
@@ -30,6 +30,7 @@ from gmnmt.scoring.cider import cider
 from gmnmt.scoring.metrics import bleu
 from gmnmt.training import run_folder
 from gmnmt.training.ranks import Ranks, joined
+from gmnmt.training.start import new_model, starting_point
 from gmnmt.training.state import TrainingState
 from gmnmt.training.stepper import Stepper
 
@@ -38,42 +39,6 @@ LAST = "last.safetensors"
 _CHECK_EVERY = 50
 
 log = logging.getLogger(__name__)
-
-
-def starting_point(config: Config) -> tuple[Config, Model | None]:
-    """A run that starts from a trained model takes its shape and its extractor."""
-    if not config.train.start_from:
-        return config, None
-    start = Model.load(config.train.start_from)
-    if (config.data.source, config.data.target) != start.codec.languages:
-        source, target = start.codec.languages
-        raise InputError(f"{config.train.start_from} needs data.source={source} data.target={target}")
-    dropouts = {key: getattr(config.model, key) for key in ("dropout", "attention_dropout")}
-    shape = start.spec.model.replace(**dropouts)
-    vision = start.spec.vision if start.spec.feature_size else config.vision
-    return config.replace(model=shape, vision=vision), start
-
-
-def new_model(config: Config, prepared: Prepared, start: Model | None = None) -> Model:
-    store = prepared.store
-    spec = ModelSpec(
-        model=config.model,
-        search=config.search,
-        vision=config.vision,
-        feature_size=store.width if store else None,
-        features_from=store.made_by if store else {},
-    )
-    if start:
-        if start.codec != prepared.codec:
-            raise InputError("the imported data has other subwords than train.start_from")
-        if store:
-            start.require_features(store.made_by, store.width)
-        spec = start.spec.replace(model=config.model, search=config.search)
-    torch.manual_seed(config.seed)
-    model = Model(spec, prepared.codec, build_network(spec, prepared.codec))
-    if start:
-        set_weights(model.network, weights_of(start.network), config.train.start_from)
-    return model
 
 
 def train(config: Config, run: Path, data_folder: Path = DATA_FOLDER) -> list[dict[str, Any]]:
@@ -182,7 +147,11 @@ class Trainer:
         }
 
     def _diverged(self, step: int) -> InputError:
-        kept = f"the checkpoint of update {self.state.step:,} stays" if self.state.step else "nothing is saved"
+        kept = (
+            f"the checkpoint of update {self.state.step:,} stays"
+            if self.state.step
+            else "nothing is saved"
+        )
         return InputError(f"the loss turned NaN at update {step:,}, and {kept}: lower the rate")
 
     def _validate_and_save(self, row: dict[str, Any], began: float) -> None:
@@ -193,6 +162,9 @@ class Trainer:
         state.snapshots = [*state.snapshots, latest][-self.config.train.average :]
         weights = mean_weights(state.snapshots)
         set_weights(model.network, weights, "the average")
+        targets = [self.validation.target(n) for n in range(len(self.validation))]
+        log_probs = np.concatenate(self.judge.log_probs(self.validation, targets))
+        row["validation_loss"] = round(-float(log_probs.mean()), 4)
         measure = cider if self.metric == "cider" else bleu
         lines = self.judge.best_lines(self.validation)
         row[self.metric] = round(measure(lines, self.validation.references), 2)

@@ -15,13 +15,16 @@ from gmnmt.constants import PAD
 from gmnmt.models.layers import compute_dtype, linear
 
 _ROWS_A_CHUNK = {"cpu": 512, "cuda": 16_384}
+_ROW_STEP = 64
 
 
 class _LogSumExp(torch.autograd.Function):
     """Σ logsumexp(W · h). Its gradients are taken while each chunk is still in the cache."""
 
     @staticmethod
-    def forward(ctx: Any, states: Tensor, weight: Tensor, gold: Tensor, consistency: float) -> Tensor:
+    def forward(
+        ctx: Any, states: Tensor, weight: Tensor, gold: Tensor, consistency: float
+    ) -> Tensor:
         def apart(x: Tensor) -> Tensor:
             # Pulling pass a towards a fixed pass b adds consistency · (p_a - p_b) to a's logit
             # gradient. That is linear in p, so it can be applied to the small matrices instead.
@@ -29,24 +32,28 @@ class _LogSumExp(torch.autograd.Function):
 
         matrix = weight.to(compute_dtype(weight))
         transposed = matrix.T.contiguous()
-        rows = _ROWS_A_CHUNK[states.device.type]
-        chunks = zip(
-            states.to(matrix.dtype).flatten(0, 1).split(rows),
-            apart(states).to(matrix.dtype).flatten(0, 1).split(rows),
-            gold.repeat(len(states))[:, None].split(rows),
-            strict=True,
-        )
-        total, weight_gradient, expected = weight.new_zeros(()), torch.zeros_like(weight), []
-        for chunk, moved, answer in chunks:
+        count = states.shape[0] * states.shape[1]
+
+        def chunked(x: Tensor) -> tuple[Tensor, ...]:
+            # Padded, so that the products come in few shapes. Zero rows add no gradient.
+            padded = F.pad(x.flatten(0, 1), (0, 0, 0, -count % _ROW_STEP))
+            return padded.split(_ROWS_A_CHUNK[x.device.type])
+
+        answers = gold.expand(len(states), -1)[:, :, None]
+        parts = (states.to(matrix.dtype), apart(states).to(matrix.dtype), answers)
+        totals, expected, weight_gradient = [], [], torch.zeros_like(weight)
+        for chunk, moved, answer in zip(*map(chunked, parts), strict=True):
             logits = linear(chunk, matrix)
             probabilities = logits.softmax(1, dtype=logits.dtype)
             # z - log p is the same in every column.
             chosen = probabilities.gather(1, answer).float().clamp(min=1e-37)
-            total += (logits.gather(1, answer) - chosen.log()).sum()
+            totals.append(logits.gather(1, answer) - chosen.log())
             expected.append(linear(probabilities, transposed))
             weight_gradient += probabilities.T @ moved
-        ctx.save_for_backward(apart(torch.cat(expected).float().view(states.shape)), weight_gradient)
-        return total
+        ctx.save_for_backward(
+            apart(torch.cat(expected)[:count].float().view(states.shape)), weight_gradient
+        )
+        return torch.cat(totals)[:count].sum()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:

@@ -1,12 +1,10 @@
 """From rows of the training set to a loss, with the recipe's noise on the way."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gmnmt.batch import Batch, Graph, collate
+from gmnmt.batch import Batch, Graph, Layout, Tokens, collate
 from gmnmt.config import TrainConfig
 from gmnmt.constants import END, MASK
 from gmnmt.corpus.dataset import Dataset
@@ -24,26 +22,30 @@ class Objective(nn.Module):
         self.network, self.config, self.masker = network, config, masker
         self.passes = 2 if config.consistency else 1
 
-    def batch(self, dataset: Dataset, rows: np.ndarray, rng: np.random.Generator) -> Batch:
+    def batch(
+        self, dataset: Dataset, sentences: np.ndarray, layout: Layout, rng: np.random.Generator
+    ) -> Batch:
         """Every pass gets the same graphs; they differ in their dropout."""
-        without_photo = rng.random(len(rows)) < self.config.photo_dropout
+        without_photo = rng.random(len(sentences)) < self.config.photo_dropout
         graphs = [
-            self.masker(Graph(dataset[row].tokens) if dropped else dataset[row], rng)
-            for row, dropped in zip(rows.tolist(), without_photo, strict=True)
+            self.masker(Graph(dataset[n].tokens) if dropped else dataset[n], rng)
+            for n, dropped in zip(sentences.tolist(), without_photo, strict=True)
         ]
-        return collate(graphs * self.passes, [dataset.target(row) for row in rows] * self.passes)
+        targets = [dataset.target(n) for n in sentences]
+        rows = np.concatenate([layout.rows + n * (layout.rows[-1] + 1) for n in range(self.passes)])
+        return collate(graphs * self.passes, targets * self.passes, layout._replace(rows=rows))
 
-    def _drop_tokens(self, tokens: Tensor) -> Tensor:
-        dropped = torch.rand(tokens.shape, device=tokens.device) < self.config.token_dropout
-        return tokens.masked_fill(dropped & (tokens > END), MASK)
+    def _drop_tokens(self, tokens: Tokens) -> Tokens:
+        ids = tokens.ids
+        dropped = torch.rand(ids.shape, device=ids.device) < self.config.token_dropout
+        return tokens._replace(ids=ids.masked_fill(dropped & (ids > END), MASK))
 
     def forward(self, batch: Batch) -> Tensor:
         """The loss, summed over target tokens."""
-        inputs = batch.target[:, :-1]
         if self.config.token_dropout:
-            batch = replace(batch, source=self._drop_tokens(batch.source))
-            inputs = self._drop_tokens(inputs)
-        states = self.network(batch, inputs).unflatten(0, (self.passes, -1))
+            source, target = map(self._drop_tokens, (batch.source, batch.target))
+            batch = batch._replace(source=source, target=target)
+        states = self.network(batch).unflatten(0, (self.passes, -1))
         return smoothed_kl(
             states,
             self.network.output_matrix(),

@@ -18,7 +18,7 @@ def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT, dtype).mT
     a, b, c = _NEWTON_SCHULZ
-    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(dtype)
+    x = (matrices * (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7).reciprocal()).to(dtype)
     for _ in range(5):
         gram = x @ x.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
@@ -35,7 +35,9 @@ def _gradient(weight: Tensor) -> Tensor:
 class Optimizer:
     """All its state is the flat dict `state`, which goes into a checkpoint as it is."""
 
-    def __init__(self, network: nn.Module, config: TrainConfig, size: int, dtype: torch.dtype) -> None:
+    def __init__(
+        self, network: nn.Module, config: TrainConfig, size: int, dtype: torch.dtype
+    ) -> None:
         self.config, self.dtype, self.rate = config, dtype, peak_rate(config, size)
         self.state: dict[str, Tensor] = {}
         self._adam: dict[str, Tensor] = {}

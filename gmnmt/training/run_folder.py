@@ -21,6 +21,7 @@ _LIBRARIES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt", "safet
 _MAY_CHANGE = {
     *("data.multi30k", "data.images", "data.entities", "data.features", "data.imported"),
     *("data.files", "data.captions", "train.device", "train.compile", "train.tensorboard"),
+    "train.start_from",
 }
 
 log = logging.getLogger(__name__)
@@ -37,18 +38,21 @@ def _refuse(run: Path, cause: str) -> InputError:
     return InputError(f"{run} holds {cause}: name another folder with RUN= or --run, or delete it")
 
 
+def require_free(run: Path, config: Config) -> None:
+    """The folder must be new, or hold a run of this very config."""
+    if (run / record.FILE).exists():
+        old = _flat(record.Record.read(run).config)
+        for key, value in _flat(config).items():
+            if old[key] != value:
+                raise _refuse(run, f"a run with {key} = {old[key]}, not {value}")
+    elif run.exists() and any(not path.name.startswith(".") for path in run.iterdir()):
+        raise _refuse(run, "other files")
+
+
 @contextmanager
 def claimed(run: Path, config: Config) -> Iterator[None]:
-    """Lock the folder, which must be new or hold a run of this very config."""
-    started = (run / record.FILE).exists()
-    if not started and run.exists() and any(not p.name.startswith(".") for p in run.iterdir()):
-        raise _refuse(run, "other files")
     with locked(run / ".lock", wait=False):
-        if (run / record.FILE).exists():
-            old = _flat(record.Record.read(run).config)
-            for key, value in _flat(config).items():
-                if old[key] != value:
-                    raise _refuse(run, f"a run with {key} = {old[key]}, not {value}")
+        require_free(run, config)
         yield
 
 
@@ -90,7 +94,9 @@ def write_events(run: Path, history: Sequence[dict[str, Any]]) -> None:
         if len(history) == 1:
             log.info("No TensorBoard events are written, as %s", error)
         return
-    row = history[-1]
-    with board.SummaryWriter(str(run / "tensorboard"), purge_step=row["step"]) as writer:
+    row, folder = history[-1], run / "tensorboard"
+    if folder.is_symlink():
+        folder.unlink()  # In a stranger's run it could lead anywhere.
+    with board.SummaryWriter(str(folder), purge_step=row["step"]) as writer:
         for name in row.keys() - {"step"}:
             writer.add_scalar(name, row[name], row["step"])

@@ -26,8 +26,8 @@ class TrainingState:
         return int(self.history[-1]["step"]) if self.history else 0
 
     def save(self, path: Path) -> None:
-        groups = {"optimizer": self.optimizer, **dict(enumerate(self.snapshots))}
-        tensors = {f"{g}/{name}": t.cpu() for g, group in groups.items() for name, t in group.items()}
+        groups = [("optimizer", self.optimizer), *enumerate(self.snapshots)]
+        tensors = {f"{g}/{name}": t.cpu() for g, group in groups for name, t in group.items()}
         notes = {"format": FORMAT, "history": self.history, "snapshots": len(self.snapshots)}
         write_bytes(path, safetensors.torch.save(tensors, {"gmnmt": json.dumps(notes)}))
 

@@ -12,13 +12,15 @@ from gmnmt.config import Config
 from gmnmt.corpus.batching import BatchPlan
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.masking import Masker
-from gmnmt.hardware import autocast, choose_dtype
+from gmnmt.hardware import autocast, choose_dtype, release_free_memory
 from gmnmt.models.decoder import DecoderLayer
 from gmnmt.models.graph_encoder import GraphLayer
 from gmnmt.training.objective import Objective
 from gmnmt.training.optimizer import Optimizer
 from gmnmt.training.ranks import Ranks
 from gmnmt.training.schedule import share_of_peak
+
+_RELEASE_EVERY = 20
 
 
 class Stepper:
@@ -34,7 +36,7 @@ class Stepper:
         self.config, self.dataset, self.device, self.ranks = config, dataset, device, ranks
         self.dtype = choose_dtype(train.precision, device)
         self.network = model.network.to(device).train().requires_grad_()
-        self.plan = BatchPlan(dataset.lengths(), train.batch_tokens, config.seed)
+        self.plan = BatchPlan(dataset.lengths(), train.batch_tokens, config.seed, train.pack)
         self.batches_an_update = train.accumulate * ranks.count
         for_epochs = -(-(train.epochs or 0) * self.plan.batches_an_epoch // self.batches_an_update)
         self.total_updates = min(filter(None, (for_epochs, train.updates)))
@@ -44,7 +46,7 @@ class Stepper:
             # Layer by layer, since layers of a kind then share one compilation.
             for layer in self.network.modules():
                 if isinstance(layer, GraphLayer | DecoderLayer):
-                    layer.compile(dynamic=True)
+                    layer.compile()
         self._loss: nn.Module = self.objective
         if ranks.count > 1:
             self._loss = DistributedDataParallel(
@@ -60,7 +62,7 @@ class Stepper:
         for number in own:
             rng = np.random.default_rng([self.config.seed, number, 1])
             self._seed_dropout(int(rng.integers(2**62)))
-            batch = self.objective.batch(self.dataset, self.plan[number], rng).to(self.device)
+            batch = self.objective.batch(self.dataset, *self.plan[number], rng).to(self.device)
             holds_back = isinstance(self._loss, DistributedDataParallel) and number != own[-1]
             with self._loss.no_sync() if holds_back else nullcontext():  # type: ignore[operator]
                 with autocast(self.device, self.dtype):
@@ -72,6 +74,8 @@ class Stepper:
             nn.utils.clip_grad_value_(self.network.parameters(), self.config.train.clip_value)
         self.optimizer.step(share_of_peak(step, self.total_updates, self.config.train))
         self.network.zero_grad()
+        if not self.config.train.pack and step % _RELEASE_EVERY == 0:
+            release_free_memory()
         return total, tokens
 
     def _seed_dropout(self, seed: int) -> None:

@@ -1,0 +1,64 @@
+PYTHON ?= python3
+CONFIG ?= configs/multi30k.yaml
+RUN    ?= runs/$(basename $(notdir $(CONFIG)))
+SPLIT  ?= test_2016_flickr
+
+BIN   := .venv/bin
+READY := .venv/.ready
+TOOLS := .venv/.tools
+PIP   := $(BIN)/pip install --quiet --constraint constraints.txt
+
+# IMAGES is one folder, or several with spaces between them.
+comma  := ,
+FOLDERS = $(if $(shell test -d "$(IMAGES)" && echo one),$(IMAGES),[$(foreach f,$(IMAGES),'$(f)'$(comma))])
+DATA    = $(if $(MULTI30K),"data.multi30k=$(MULTI30K)") $(if $(IMAGES),"data.images=$(FOLDERS)") \
+          $(if $(ENTITIES),"data.entities=$(ENTITIES)") $(SET)
+DECODE  = $(BIN)/gmnmt translate --model "$(RUN)" $(if $(BEAM),--beam $(BEAM))
+
+.PHONY: demo test lint train translate bleu bench
+.NOTPARALLEL:
+
+demo: $(READY)
+	@$(BIN)/python scripts/demo.py
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(TOOLS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+train: $(READY)
+	@$(BIN)/gmnmt train "$(CONFIG)" $(DATA) --run "$(RUN)"
+
+translate: $(READY)
+ifdef INPUT
+	@$(DECODE) "$(INPUT)"
+else
+	@output=$$(mktemp) && trap 'rm -f "$$output"' EXIT && $(DECODE) --split "$(SPLIT)" > "$$output" \
+		&& cat "$$output" > "$(RUN)/$(SPLIT).hyp" && echo "Wrote $(RUN)/$(SPLIT).hyp" >&2
+endif
+
+bleu: $(READY)
+	@$(BIN)/python scripts/bleu.py "$(RUN)/$(SPLIT).hyp" "$(RUN)/$(SPLIT)".ref* \
+		$$(test -e "$(RUN)/$(SPLIT).ref1" && echo --captions)
+
+bench: $(READY) .venv-peers/.ready
+	@$(BIN)/python -m scripts.bench --peers .venv-peers $(if $(MULTI30K),--multi30k "$(MULTI30K)") $(ARGS)
+
+$(READY): setup.cfg constraints.txt
+	@echo "Installing into .venv" >&2
+	@$(PYTHON) -m venv .venv
+	@$(PIP) --editable ".[vision,plots,positions,tensorboard]" >&2
+	@touch $@
+
+$(TOOLS): $(READY)
+	@$(PIP) --editable ".[test]" >&2
+	@touch $@
+
+.venv-peers/.ready: scripts/bench/peers.txt constraints.txt
+	@$(PYTHON) -m venv .venv-peers
+	@.venv-peers/bin/pip install --quiet --constraint constraints.txt --requirement $< >&2
+	@touch $@

@@ -1,0 +1,4 @@
+# Every word is joined to every box.
+base: multi30k
+model:
+  exchange: full

@@ -1,0 +1,4 @@
+# Words and boxes send each other nothing.
+base: multi30k
+model:
+  exchange: none

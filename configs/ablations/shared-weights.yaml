@@ -1,0 +1,4 @@
+# One set of weights serves words and boxes.
+base: multi30k
+model:
+  share_modalities: true

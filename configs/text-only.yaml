@@ -1,0 +1,4 @@
+# The default recipe without a visual side.
+base: multi30k
+model:
+  encoder: text

@@ -1,0 +1,139 @@
+"""Variants times seeds: trains what is not yet done, side by side, and tabulates the results."""
+
+import logging
+import multiprocessing
+import os
+import threading
+from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.queues import SimpleQueue
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+
+import torch
+from pydantic import Field, model_validator
+
+from gmnmt.analysis.plots import plot_curves, require_plots
+from gmnmt.analysis.results import read_results, results_table
+from gmnmt.analysis.tables import as_csv, as_latex, as_markdown
+from gmnmt.config import Config, Name, Settings
+from gmnmt.config_files import find_config, load_config, read_yaml, validate
+from gmnmt.corpus.record import Record
+from gmnmt.errors import InputError
+from gmnmt.files import locked, write_lines
+from gmnmt.inference.engine import Engine
+from gmnmt.inference.splits import open_split
+from gmnmt.training import loop, run_folder
+from gmnmt.training.start import prepare_run
+
+log = logging.getLogger(__name__)
+
+
+class Experiment(Settings):
+    # Each is a config's name, or settings with a `base`. The first is the baseline.
+    variants: Annotated[dict[Name, str | dict[str, Any]], Field(min_length=1)]
+    seeds: Annotated[list[int], Field(min_length=1)] = [1]
+    settings: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("a seed is given twice")
+        return self
+
+
+class Job(NamedTuple):
+    variant: str
+    config: Config
+    run: Path
+
+
+def plan_jobs(name: str, folder: Path, changes: Mapping[str, Any]) -> list[Job]:
+    path = find_config(name)
+    experiment, jobs = validate(Experiment, read_yaml(path), path), []
+    for seed in experiment.seeds:
+        for variant, given in experiment.variants.items():
+            own = {"base": given} if isinstance(given, str) else dict(given)
+            base = find_config(str(own.pop("base", "multi30k")), path.parent)
+            config = load_config(base, experiment.settings, changes, own, {"seed": seed})
+            jobs.append(Job(variant, config, folder / variant / f"seed{seed}"))
+    return jobs
+
+
+def _outputs(run: Path) -> dict[str, Path]:
+    splits = Record.read(run).data["coverage"]
+    return {split: run / f"{split}.hyp" for split in splits if split != "train"}
+
+
+def _start_worker(threads: int, gpus: "SimpleQueue[int] | None") -> None:
+    torch.set_num_threads(threads)
+    if gpus:
+        os.environ["LOCAL_RANK"] = str(gpus.get())
+
+    def leave_with_parent() -> None:
+        # Left behind by a killed parent, a worker would keep its run folder locked.
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+def _run_job(job: Job, data_folder: Path) -> None:
+    # This also checks a finished run against its config and data, and is then quick.
+    loop.train(job.config, job.run, data_folder)
+    engine = Engine.load([job.run], device=job.config.train.device)
+    for split, path in _outputs(job.run).items():
+        if not path.exists():
+            write_lines(path, engine.best_lines(open_split(engine.model, job.run, split)))
+
+
+def _run_jobs(jobs: list[Job], at_once: int | None, data_folder: Path) -> None:
+    context, cores = multiprocessing.get_context("spawn"), torch.get_num_threads()
+    devices = torch.cuda.device_count()
+    workers = min(at_once or devices or cores, len(jobs))
+    gpus = context.SimpleQueue() if devices else None
+    for worker in range(workers if gpus else 0):
+        gpus.put(worker % devices)  # type: ignore[union-attr]
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (max(1, cores // workers), gpus))
+    try:
+        futures = {pool.submit(_run_job, job, data_folder): job for job in jobs}
+        log.info("%d run(s), %d at a time", len(jobs), workers)
+        for number, future in enumerate(as_completed(futures), 1):
+            future.result()
+            log.info("%d of %d done: %s", number, len(jobs), futures[future].run)
+    except BaseException as error:
+        for worker_process in multiprocessing.active_children():
+            worker_process.kill()
+        if isinstance(error, BrokenProcessPool):
+            raise InputError(
+                "a run was killed: repeat the command, with fewer --jobs if memory ran out"
+            ) from error
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run_experiment(
+    name: str, folder: Path, changes: Mapping[str, Any], at_once: int | None, data_folder: Path
+) -> str:
+    """Returns the table as Markdown, having written it and the curves to `folder`."""
+    if at_once is not None and at_once < 1:
+        raise InputError("--jobs must be at least 1")
+    jobs = plan_jobs(name, folder, changes)
+    require_plots()
+    with locked(folder / ".lock", wait=False):
+        for job in jobs:
+            run_folder.require_free(job.run, job.config)
+        for job in {job.variant: job for job in jobs}.values():
+            log.info("Data for %s:", job.variant)
+            prepare_run(job.config, data_folder)
+        _run_jobs(jobs, at_once, data_folder)
+        variants = dict.fromkeys(job.variant for job in jobs)
+        results = {v: [read_results(job.run) for job in jobs if job.variant == v] for v in variants}
+        table = results_table(results)
+        for suffix, render in (("md", as_markdown), ("tex", as_latex), ("csv", as_csv)):
+            write_lines(folder / f"results.{suffix}", [render(table)])
+        curves = {variant: [run.history for run in runs] for variant, runs in results.items()}
+        plot_curves(curves, folder / "curves.png")
+    return as_markdown(table)

@@ -1,0 +1,84 @@
+"""Answer keys for the masking probes: the target words that show a hidden word got through."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from gmnmt.errors import InputError
+from gmnmt.files import read_lines
+
+Key = list[set[str]]  # a sentence's entries, each with the forms that count
+_ALWAYS_RIGHT = "-"
+
+_ENDINGS = ("", "e", "em", "en", "er", "es")
+_GERMAN_COLOURS = {
+    "orange": "orange orang orangen orangefarben",
+    "green": "grün",
+    "red": "rot",
+    "white": "weiß",
+    "black": "schwarz",
+    "pink": "pink rosa pinkfarben rosafarben",
+    "blue": "blau",
+    "purple": "lila violett lilafarben",
+    "tan": "hellbraun beige beig",
+    "grey": "grau",
+    "gray": "grau",
+    "yellow": "gelb",
+    "gold": "gold golden goldfarben",
+    "golden": "gold golden goldfarben",
+    "dark": "dunkel dunkl",
+    "brown": "braun",
+    "silver": "silber silbern silberfarben",
+}
+_GERMAN_PEOPLE = {
+    "man": "mann mannes",
+    "men": "männer männern",
+    "woman": "frau",
+    "boy": "junge jungen",
+    "girl": "mädchen mädchens",
+    "people": "leute leuten menschen personen",
+}
+_GERMAN_FORMS = {
+    **{
+        word: {stem + ending for stem in stems.split() for ending in _ENDINGS}
+        for word, stems in _GERMAN_COLOURS.items()
+    },
+    **{word: set(forms.split()) for word, forms in _GERMAN_PEOPLE.items()},
+}
+
+
+def _tokens(line: str) -> list[str]:
+    return re.split(r"[\s-]+", line)
+
+
+def read_keys(path: Path, sentences: int) -> list[Key]:
+    """Li et al.'s format: a line a sentence, `form/form` for each hidden word, or `-1`."""
+    lines = read_lines(path)
+    if len(lines) < sentences or any(map(str.strip, lines[sentences:])):
+        raise InputError(f"{path} has {len(lines):,} lines, but the split has {sentences:,}")
+    return [
+        [set(filter(None, entry.split("/"))) for entry in line.split() if entry != "-1"]
+        for line in lines[:sentences]
+    ]
+
+
+def derive_key(hidden: Sequence[str], reference: str, relaxed: bool) -> Key:
+    """An entry for each hidden word whose usual German translation is in the reference."""
+    left, key = _tokens(reference), []
+    for forms in (_GERMAN_FORMS.get(word, set()) for word in hidden):
+        if used := next((token for token in left if token in forms), None):
+            left.remove(used)
+            key.append(forms if relaxed else {used})
+    return key
+
+
+def count_right(hypothesis: str, key: Key) -> int:
+    """Position is ignored, and each token of the hypothesis answers one entry at most."""
+    left, right = _tokens(hypothesis), 0
+    for forms in key:
+        if _ALWAYS_RIGHT in forms:
+            right += 1
+        elif used := next((token for token in left if token in forms), None):
+            left.remove(used)
+            right += 1
+    return right

@@ -1,0 +1,165 @@
+"""Importing the files of the GMNMT authors' code: `.bpe.*`, `.graph` and pickles."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gmnmt.config import NAME, Config
+from gmnmt.constants import BOXES_PER_PHRASE, MAX_SENTENCE_BOXES
+from gmnmt.corpus.examples import fit_for_scoring, fit_for_training
+from gmnmt.corpus.pickles import read_arrays
+from gmnmt.corpus.prepared import Example, feature_key, write_prepared
+from gmnmt.errors import InputError
+from gmnmt.files import digest, file_digest, new_folder, read_aligned, read_lines
+from gmnmt.graph.photos import photo_name
+from gmnmt.graph.store import FeatureStore
+from gmnmt.text.casing import Casing
+from gmnmt.text.codec import TextCodec
+from gmnmt.text.subwords import join_subwords, learn_codes
+from gmnmt.text.tokenizer import clean
+
+_PAIR = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
+_SENTENCES_A_WRITE = 500
+
+
+def parse_graph_line(line: str, subwords: int, place: str) -> tuple[str, list[tuple[int, int]]]:
+    """`photo.jpg 0-0 1-0 8-1` gives the photo and its (subword, phrase) pairs."""
+    photo, *fields = clean(line).split() or [""]
+    if _PAIR.fullmatch(photo):
+        raise InputError(f"{place} starts with the pair {photo}, not with a photo's name")
+    pairs = set()
+    for text in fields:
+        if not (match := _PAIR.fullmatch(text)):
+            raise InputError(f"{place}: '{text}' is not a subword-phrase pair such as 3-1")
+        if int(match[1]) >= subwords:
+            raise InputError(
+                f"{place}: the pair {text} points past the sentence's {subwords} subwords; "
+                "was the graph made with other BPE codes?"
+            )
+        pairs.add((int(match[1]), int(match[2])))
+    return photo_name(photo), sorted(pairs)
+
+
+@dataclass(frozen=True)
+class _Split:
+    sources: list[list[str]]
+    targets: list[list[str]]
+    graphs: list[tuple[str, list[tuple[int, int]]]]
+    graph_file: Path
+
+
+def _read_split(folder: Path, name: str, config: Config) -> _Split:
+    source, target, graph = (
+        folder / f"{name}.bpe.{suffix}"
+        for suffix in (config.data.source, config.data.target, "graph")
+    )
+    files = read_aligned([source, target, graph] if graph.exists() else [source, target])
+    sources, targets = ([clean(line).split() for line in files[path]] for path in (source, target))
+    if not sources:
+        raise InputError(f"{source} is empty")
+    graphs = [
+        parse_graph_line(line, len(sources[row]), f"{graph}, line {row + 1}")
+        for row, line in enumerate(files.get(graph, [""] * len(sources)))
+    ]
+    return _Split(sources, targets, graphs, graph)
+
+
+def _codec(training: _Split, codes: Path | None, config: Config) -> TextCodec:
+    sides = (training.sources, training.targets)
+    source, target = (Counter(part for line in side for part in line) for side in sides)
+    if codes:
+        lines = read_lines(codes)
+    else:
+        # New text needs codes, and the same words and merges give much the same ones.
+        words = Counter(word for side in sides for line in side for word in join_subwords(line))
+        lines = learn_codes(words, config.text.merges)
+    languages = (config.data.source, config.data.target)
+    codec = TextCodec.from_subwords(languages, lines, (source, target), Casing(), config.text)
+    codec.source.subwords(["check"])
+    return codec
+
+
+def _kept_rows(
+    rows: np.ndarray, scores: np.ndarray | None, config: Config, place: str
+) -> np.ndarray:
+    if rows.ndim != 2 or len(rows) % BOXES_PER_PHRASE or len(rows) > MAX_SENTENCE_BOXES:
+        raise InputError(
+            f"{place}: the features have shape {rows.shape}, not [5 x phrases, size] with at "
+            f"most {MAX_SENTENCE_BOXES} rows"
+        )
+    rank = np.arange(len(rows)) % BOXES_PER_PHRASE
+    kept = rank < config.vision.boxes_per_phrase
+    if scores is not None:
+        if scores.size != len(rows):
+            raise InputError(f"{place}: the photo has {len(rows)} boxes but {scores.size} scores")
+        kept &= (rank == 0) | (scores.ravel() >= config.vision.box_threshold)
+    return np.flatnonzero(kept)
+
+
+def _examples(
+    name: str,
+    split: _Split,
+    features: dict[str, np.ndarray],
+    scores: dict[str, np.ndarray],
+    codec: TextCodec,
+    store: FeatureStore,
+    maker: dict[str, str],
+    config: Config,
+) -> list[Example]:
+    examples, pending = [], {}
+    for row, (photo, pairs) in enumerate(split.graphs):
+        example = Example(
+            codec.source.vocabulary.encode(split.sources[row]),
+            codec.target.vocabulary.encode(split.targets[row]),
+            [] if name == "train" else [" ".join(join_subwords(split.targets[row]))],
+        )
+        if photo in features:
+            example = example._replace(photo=photo, photo_id=photo)
+        if photo in features and pairs:
+            place = f"{split.graph_file}, line {row + 1}"
+            kept = _kept_rows(features[photo], scores.get(photo), config, place)
+            owners = (kept // BOXES_PER_PHRASE).tolist()
+            if missing := {phrase for _, phrase in pairs} - set(owners):
+                raise InputError(
+                    f"{place}: phrase {min(missing)} is past the {len(set(owners))} of {photo}"
+                )
+            edges = [(w, box) for w, p in pairs for box, owner in enumerate(owners) if owner == p]
+            example = example._replace(boxes_id=name, edges=edges)
+            pending[feature_key(photo, "boxes", name)] = features[photo][kept]
+        examples.append(example)
+        if pending and (len(pending) == _SENTENCES_A_WRITE or row == len(split.graphs) - 1):
+            store.add(pending, maker)
+            pending = {}
+    if features and not any(example.photo for example in examples):
+        raise InputError(f"no photo of {split.graph_file} is in {name}.res.pkl")
+    if name == "train":
+        return fit_for_training(examples, config)
+    return fit_for_scoring(examples, split.graph_file.with_suffix(f".{config.data.source}"))
+
+
+def import_authors(folder: Path, output: Path, config: Config, codes: Path | None = None) -> None:
+    suffix = f".bpe.{config.data.source}"
+    names = sorted(
+        path.name.removesuffix(suffix)
+        for path in folder.glob(f"*{suffix}")
+        if re.match(NAME, path.name)
+    )
+    for required in ("train", "val"):
+        if required not in names:
+            raise InputError(f"{folder} has no {required}{suffix}")
+    splits = {name: _read_split(folder, name, config) for name in names}
+    pickles = {name: path for name in names if (path := folder / f"{name}.res.pkl").exists()}
+    if pickles and "train" not in pickles:
+        raise InputError(f"{folder} has features for {', '.join(pickles)}, but no train.res.pkl")
+    scores = read_arrays(path) if (path := folder / "boxporbs.pkl").exists() else {}
+    maker = {"imported": digest([file_digest(path) for path in pickles.values()])}
+    codec = _codec(splits["train"], codes, config)
+    with new_folder(output) as scratch:
+        store, examples = FeatureStore(scratch / "features"), {}
+        for name, split in splits.items():
+            features = read_arrays(pickles[name]) if name in pickles else {}
+            examples[name] = _examples(name, split, features, scores, codec, store, maker, config)
+        write_prepared(scratch, codec, examples, text=dict(config.text))

@@ -1,0 +1,96 @@
+import logging
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from gmnmt.cli import main
+from gmnmt.config_files import load_config
+from gmnmt.corpus.scenes import draw_scenes
+from gmnmt.training.loop import train
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+QUICK = {"train.tensorboard": False, "train.device": "cpu"}
+TINY = {
+    **{"model.size": 16, "model.feed_forward": 32, "model.decoder_layers": 1},
+    **{"train.updates": 6, "train.validate_every": 2, "train.batch_tokens": 256},
+    **{"search.beam": 1, "search.max_ratio": 1},
+}
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs Multi30k and the other public data in ../shared/data")
+    return SHARED
+
+
+class Scenes(NamedTuple):
+    folder: Path
+    settings: dict
+    data: Path
+
+    def config(self, *changes):
+        return load_config("demo", self.settings, QUICK, *changes)
+
+    def train(self, run, *changes):
+        train(self.config(*changes), run, self.data)
+        return run
+
+    def lines(self, name):
+        return (self.folder / name).read_text().splitlines()
+
+    def save_config(self, path, *changes):
+        path.write_text(self.config(*changes).model_dump_json())
+        return path
+
+
+def make_scenes(folder, **sizes):
+    return Scenes(folder / "scenes", draw_scenes(folder / "scenes", sizes), folder / "data")
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    return make_scenes(tmp_path_factory.mktemp("scenes"), train=400, val=20, test=60)
+
+
+@pytest.fixture
+def own_scenes(tmp_path):
+    """A few scenes that a test may change."""
+    return make_scenes(tmp_path, train=24, val=4)
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """A graph model that has learnt the scenes."""
+    changes = {"train.updates": 150, "train.validate_every": 75}
+    return scenes.train(tmp_path_factory.mktemp("trained"), changes)
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    def refused(self, *words):
+        last = self.err.strip().rpartition("\n")[2]
+        assert self.code == 2, self
+        assert all(str(word) in last for word in words), last
+        return True
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return Result(code, *capsys.readouterr())
+
+    yield run
+    log = logging.getLogger("gmnmt")
+    log.handlers, log.propagate = [logging.NullHandler()], True
+    log.setLevel(logging.NOTSET)

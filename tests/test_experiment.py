@@ -1,0 +1,51 @@
+import csv
+import json
+from pathlib import Path
+
+from conftest import TINY
+from PIL import Image
+
+from gmnmt.analysis.results import Output, _p_value
+from gmnmt.analysis.tables import Score, Table, as_csv, as_latex, as_markdown
+
+
+def test_an_experiment_runs_once_and_writes_its_tables(own_scenes, cli, tmp_path):
+    (own_scenes.folder / "images/val-0.png").unlink()
+    own_scenes.save_config(tmp_path / "tiny.yaml", TINY)
+    variants = {"text_only": {"base": "tiny", "model": {"encoder": "text"}}, "graph": "tiny"}
+    Path("plan.yaml").write_text(json.dumps({"variants": variants, "seeds": [1, 2]}))
+    result = cli("experiment", "plan.yaml")
+    assert result.out == Path("runs/plan/results.md").read_text()
+    with open("runs/plan/results.csv") as file:
+        text, graph = csv.DictReader(file)
+    assert (text["training photos"], graph["training photos"]) == ("0%", "100%")
+    assert int(text["parameters"]) < int(graph["parameters"])
+    assert text["val p"] == "" != graph["val, with photos p"]
+    assert r"text\_only" in Path("runs/plan/results.tex").read_text()
+    assert Image.open("runs/plan/curves.png").width > 500
+
+    stamps = {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*.safetensors")}
+    assert cli("experiment", "plan.yaml").out == result.out
+    assert cli("experiment", "plan.yaml", "train.updates=8").refused("updates = 6, not 8")
+    assert stamps == {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*.safetensors")}
+
+
+def test_a_faulty_variant_is_named_before_any_work(cli):
+    Path("plan.yaml").write_text("variants: {a: multi30k, b: {modle.size: 8}}")
+    assert cli("experiment", "plan.yaml").refused("modle")
+    assert not Path("runs").exists()
+
+
+def test_seeds_must_agree_for_significance():
+    references = [[f"a b c d e {n}"] for n in range(50)]
+    good = Output([own[0] for own in references], references)
+    poor = Output(["a b c d x y"] * 50, references)
+    assert _p_value([good, good], [poor, poor]) < 0.01
+    assert _p_value([good, poor], [poor, good]) == 1
+
+
+def test_text_stays_text():
+    table = Table(["name", "score"], [["=1+1", Score(1, None, None)], ["<script>|\\x{_$", None]])
+    assert as_csv(table).splitlines()[1] == "'=1+1,1,,"
+    assert r"\<script\>\|\\x{\_\$" in as_markdown(table)
+    assert r"\textless{}script\textgreater{}\textbar{}\textbackslash{}x\{\_\$" in as_latex(table)

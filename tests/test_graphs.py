@@ -1,0 +1,181 @@
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from gmnmt.errors import InputError
+from gmnmt.files import read_lines
+from gmnmt.graph import photos
+from gmnmt.graph.detector import best_distinct, iou
+from gmnmt.graph.entities import Entities
+from gmnmt.graph.extractor import PhotoFeatures
+from gmnmt.graph.photos import PhotoFolders, open_photo, photo_name
+from gmnmt.graph.phrases import Phrase, edges_of, noun_phrases, skeleton
+from gmnmt.graph.store import FeatureStore
+from gmnmt.text.subwords import Segmenter, learn_codes, word_of_each
+from gmnmt.text.tokenizer import tokenize
+
+XML = (
+    "<annotation><size><width>200</width><height>100</height></size>"
+    "<object><name>1</name><name>2</name><bndbox>"
+    "<xmin>51</xmin><ymin>1</ymin><xmax>100</xmax><ymax>50</ymax></bndbox></object>"
+    "<object><name>3</name><nobndbox>1</nobndbox></object></annotation>"
+)
+
+
+def entities_of(folder, caption, xml=XML):
+    for name, text in (("Sentences/p.txt", caption), ("Annotations/p.xml", xml)):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+    return Entities(folder)
+
+
+@pytest.mark.parametrize("saved", ["{}", "\ufeff{}\r\n\r\n", "\n  {}  "])
+def test_entities_phrases_and_boxes(tmp_path, saved):
+    caption = "[/EN#1/people A man 's dog] , in [/EN#3/scene/other the yard] ."
+    entities = entities_of(tmp_path, saved.format(caption), saved.format(XML))
+    expected = [Phrase(0, 4, [(0.25, 0, 0.5, 0.5)]), Phrase(6, 8, [])]
+    assert entities.phrases("p.jpg", tokenize("A man's dog, in the yard.", "en")) == expected
+    assert entities.phrases("p.jpg", tokenize("A man's dog, on the yard.", "en")) == expected
+    assert entities.phrases("p.jpg", ["something", "else"]) == []
+
+
+def test_a_broken_annotation_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"Annotations/p\.xml .* cannot be read"):
+        entities_of(tmp_path, "a", XML[:-9]).phrases("p.jpg", ["a"])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_edges_join_exactly_the_subwords_of_each_phrase(tmp_path, seed):
+    rng = random.Random(seed)
+    pool = ["dog", "Man's", "T-shirt", "café", "7", "blue,", '"big"', "cannot", "R&B"]
+    parts = [" ".join(rng.choices(pool, k=rng.randint(1, 3))) for _ in range(5)]
+    caption = "{} [/EN#1/a {}] {} [/EN#2/b {}] {} .".format(*parts).replace("'", " '")
+    words = tokenize(" ".join(parts) + ".", "en")
+    segmenter = Segmenter(learn_codes(Counter(words * 2), rng.randint(1, 15)))
+    subwords = [part for word in words for part in segmenter.split(word)]
+    edges = edges_of(entities_of(tmp_path, caption).phrases("p", words), word_of_each(subwords))
+    for box, phrase in enumerate((parts[1], parts[3])):
+        joined = "".join(subwords[word].removesuffix("@@") for word, own in edges if own == box)
+        assert skeleton(joined) == skeleton(phrase)
+
+
+def test_entities_covers_multi30ks_validation_set(shared):
+    entities = Entities(shared / "flickr30k-entities/annotations.zip")
+    names = read_lines(shared / "multi30k/data/task1/image_splits/val.txt")
+    lines = read_lines(shared / "multi30k/data/task1/tok/val.lc.norm.tok.en")
+    found = [entities.phrases(name, line.split()) for name, line in zip(names, lines, strict=True)]
+    assert np.mean([any(phrase.boxes for phrase in phrases) for phrases in found]) > 0.99
+    assert np.mean([len(phrases) for phrases in found]) == pytest.approx(3.4, abs=0.15)
+
+
+def test_noun_phrases():
+    words = tokenize("A man in a red shirt is riding a bike with her.", "en")
+    found = [" ".join(words[phrase.start : phrase.stop]) for phrase in noun_phrases(words)]
+    assert found == ["a man", "a red shirt", "a bike"]
+
+
+def test_pooling_weighs_cells_by_their_overlap():
+    features = PhotoFeatures(torch.zeros(1), torch.tensor([[[0.0], [3.0]], [[6.0], [9.0]]]))
+    boxes = [(0, 0, 1, 1), (0.5, 0, 1, 0.5), (0.25, 0, 1, 0.5), (1, 1, 1, 1)]
+    assert features.pool(boxes)[:, 0].tolist() == pytest.approx([4.5, 3, 2, 9], abs=0.02)
+
+
+def test_the_detector_keeps_the_best_boxes_that_differ():
+    rng = np.random.default_rng(0)
+    boxes, scores = np.sort(rng.random((200, 2, 2)), 1).reshape(-1, 4), rng.random(200)
+    rows = best_distinct(boxes, scores).astype(float)
+    assert rows[0] == pytest.approx([*boxes[scores.argmax()], 1], abs=1e-3)
+    assert (np.diff(rows[:, 4]) <= 0).all()
+    assert all(iou(rows[n, :4], rows[:n, :4]).max() < 0.51 for n in range(1, 5))
+
+
+def test_the_store_ignores_and_replaces_a_killed_writers_tail(tmp_path):
+    FeatureStore(tmp_path).add({"a": np.ones((2, 3))}, {"by": 1})
+    for name, tail in (("rows.f16", b"12345"), ("index.jsonl", b'{"b": ')):
+        with open(tmp_path / name, "ab") as file:
+            file.write(tail)
+    assert "b" not in FeatureStore(tmp_path)
+    FeatureStore(tmp_path).add({"b": np.full((1, 3), 2)}, {"by": 1})
+    store = FeatureStore(tmp_path)
+    assert (store["a"].tolist(), store["b"].tolist()) == ([[1] * 3] * 2, [[2] * 3])
+
+
+@pytest.mark.parametrize(
+    ("rows", "maker", "message"),
+    [
+        (np.ones((1, 4)), 1, "size 3 .* size 4"),
+        (np.ones((1, 3)), 2, "'by': 1.*'by': 2"),
+        (np.full((1, 3), np.nan), 1, "of b hold NaN"),
+        (np.full((1, 3), 1e9), 1, "too large"),
+    ],
+)
+def test_the_store_refuses_other_features(tmp_path, rows, maker, message):
+    FeatureStore(tmp_path).add({"a": np.ones((2, 3))}, {"by": 1})
+    with pytest.raises(InputError, match=message):
+        FeatureStore(tmp_path).add({"b": rows}, {"by": maker})
+
+
+def halves(mode="RGB", size=(64, 32)):
+    """Dark grey on the left, white on the right."""
+    image = Image.new("L", size, 255)
+    image.paste(60, (0, 0, size[0] // 2, size[1]))
+    return image.convert(mode)
+
+
+def save_rotated(path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    halves().rotate(90, expand=True).save(path, exif=exif)
+
+
+def save_transparent(path):
+    image = Image.new("RGBA", (64, 32), (255, 0, 0, 0))
+    image.paste((60, 60, 60, 255), (0, 0, 32, 32))
+    image.save(path)
+
+
+SAVERS = {
+    "grey.png": lambda path: halves("L").save(path),
+    "palette.gif": lambda path: halves("L").save(path),
+    "cmyk.JPG": lambda path: halves("CMYK").save(path),
+    "photo.webp": lambda path: halves().save(path),
+    "deep.png": lambda path: Image.fromarray(np.asarray(halves("L"), np.uint16) * 257).save(path),
+    "tiny.png": lambda path: halves(size=(2, 1)).save(path),
+    "huge.jpg": lambda path: halves("L", (10_000, 5_000)).save(path),
+    "rotated.jpg": save_rotated,
+    "transparent.png": save_transparent,
+}
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_photos_open_as_a_viewer_shows_them(tmp_path, name):
+    SAVERS[name](tmp_path / name)
+    image = open_photo(tmp_path / name)
+    assert (image.mode, image.width) == ("RGB", 2 * image.height)
+    assert np.asarray(image, int)[0, [0, -1]].ravel() == pytest.approx([60] * 3 + [255] * 3, abs=4)
+
+
+def test_files_that_are_not_usable_photos_are_named(tmp_path, monkeypatch):
+    (tmp_path / "text.jpg").write_text("no photo")
+    with pytest.raises(InputError, match=r"text\.jpg cannot be read"):
+        open_photo(tmp_path / "text.jpg")
+    halves().save(tmp_path / "large.png")
+    monkeypatch.setattr(photos, "MAX_PHOTO_PIXELS", 1000)
+    with pytest.raises(InputError, match=r"large\.png is over the limit of 1,000 pixels"):
+        open_photo(tmp_path / "large.png")
+
+
+def test_photo_lists_as_people_write_them(tmp_path):
+    for name in ("one/a.JPG", "two/b.png", "two/c.png", "one/c.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    folders = PhotoFolders([tmp_path])
+    for line in ("a.jpg", " a.JPG\t", "a", "one\\a.JPG", '"./one/a.JPG"', "a.jpg#12"):
+        assert folders.find(photo_name(line)) == tmp_path / "one/a.JPG"
+    assert folders.find("../a.JPG") is folders.find("one/b.png") is None
+    with pytest.raises(InputError, match="could be"):
+        folders.find("c.png")

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from networks import VARIANTS, network, random_graphs, random_ids, small_config
+
+from gmnmt.batch import Graph, Layout, collate
+from gmnmt.corpus.dataset import with_noise
+from gmnmt.models import layers
+from gmnmt.models.attention import Softmax
+from gmnmt.models.graph_encoder import GatedMessages
+
+each_variant = pytest.mark.parametrize("variant", VARIANTS)
+
+
+def inputs(variant, count=12):
+    config, rng = small_config(**VARIANTS[variant]), np.random.default_rng(1)
+    return (
+        network(config),
+        random_graphs(config, rng, count),
+        [random_ids(rng) for _ in range(count)],
+    )
+
+
+@each_variant
+def test_padding_packing_and_batch_mates_change_nothing(variant):
+    model, graphs, targets = inputs(variant)
+    alone = [model.log_probs(collate([g], [t])) for g, t in zip(graphs, targets, strict=True)]
+    packed = Layout(np.array([0, 0, 0, 1, 2, 2, 2, 2, 3, 3, 4, 4]), (40, 48))
+    for layout in [None] if variant == "captioner" else [None, packed]:
+        together = model.log_probs(collate(graphs, targets, layout))
+        torch.testing.assert_close(together, torch.cat(alone), atol=2e-5, rtol=0)
+
+
+@each_variant
+def test_the_photo_matters_unless_it_is_cut_off(variant):
+    model, graphs, targets = inputs(variant)
+    others = [with_noise(graph, np.random.default_rng(2)) for graph in graphs]
+    right, wrong = (model.log_probs(collate(run, targets)) for run in (graphs, others))
+    assert torch.equal(right, wrong) == (variant in ("text", "no-exchange"))
+
+
+@pytest.mark.parametrize("variant", sorted(VARIANTS.keys() - {"no-exchange"}))
+def test_every_weight_reaches_the_loss(variant):
+    model, graphs, targets = inputs(variant)
+    model.log_probs(collate(graphs, targets))[:, 5].sum().backward()
+    assert [name for name, weight in model.named_parameters() if weight.grad is None] == []
+
+
+def test_edge_list_equals_the_dense_alignment_matrix():
+    _, graphs, _ = inputs("graph")
+    batch, exchange = collate(graphs), GatedMessages(16)
+    words, nodes = torch.randn(*batch.source.ids.shape, 16), torch.randn(*batch.nodes.shape[:2], 16)
+    boxes, _ = batch.beside_words(nodes)
+    gates = (exchange.receiver(words)[:, :, None] + exchange.sender(boxes)[:, None]).sigmoid()
+    dense = (batch.alignment()[..., None] * gates * boxes[:, None]).sum(2)
+    torch.testing.assert_close(exchange(words, nodes, *batch.edges), dense)
+    for graph, matrix in zip(graphs, batch.alignment(), strict=True):
+        assert matrix.nonzero().tolist() == graph.edges.tolist()
+
+
+def test_a_batch_without_photos_has_an_empty_alignment():
+    assert collate([Graph(np.array([5, 3]))]).alignment().shape == (1, 2, 0)
+
+
+def test_dropout_is_unbiased_in_every_column_and_fresh_each_time():
+    torch.manual_seed(0)
+    dropout, ones = layers.Dropout(0.3), torch.ones(4000, 50)
+    first, second = dropout(ones), dropout(ones)
+    assert (first == 0).float().mean().item() == pytest.approx(0.3, abs=0.01)
+    assert (first.mean(0) - 1).abs().max() < 0.05
+    assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(0.09, abs=0.01)
+    assert dropout.eval()(ones) is ones
+
+
+def test_the_shortcuts_equal_torchs_own_operations(monkeypatch):
+    monkeypatch.setattr(layers, "_AMD_AVX512", True)
+    x, weight, bias = torch.randn(30, 20, 64), torch.randn(128, 64), torch.randn(128)
+    expected = F.linear(x, weight, bias)
+    torch.testing.assert_close(layers.linear(x, weight, bias), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(Softmax()(x[..., :9]), x[..., :9].softmax(-1))

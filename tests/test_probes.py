@@ -1,0 +1,107 @@
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import TINY
+
+from gmnmt.analysis.keys import count_right, derive_key, read_keys
+from gmnmt.analysis.statistics import ratio_interval, sign_flip_p
+from gmnmt.corpus.masking import COLOURS, PEOPLE
+from gmnmt.files import read_lines
+from gmnmt.models.encoders import ENCODERS
+
+
+def probe(cli, run):
+    return json.loads(
+        cli("probe", "--model", run, "--split", "test", "--shuffles", 2, "--json").out
+    )
+
+
+def test_a_model_that_looks_is_found_out(trained, cli):
+    report = probe(cli, trained)
+    assert report["verdict"] == "uses the photo"
+    scores = {name: values["bleu"] for name, values in report["incongruent"].items()}
+    assert scores.pop("right") > 25 + max(scores.values())
+    assert len(report["gates"]["by_layer"]) == 2
+    assert "circle" in report["gates"]["by_word"]
+    assert "nouns" in report["masking"]
+    assert cli("probe", "--model", trained).out.endswith("Verdict: uses the photo\n")
+
+
+@pytest.mark.parametrize("control", ["noise", "shuffle"])
+def test_a_control_shows_no_evidence(scenes, cli, tmp_path, control):
+    run = scenes.train(tmp_path / "run", {"data.control": control, "train.updates": 60})
+    assert probe(cli, run)["verdict"] == "no evidence that it uses the photo"
+
+
+def test_contrastive_files(scenes, cli, tmp_path):
+    changes = {"model.encoder": "selective-attention", "vision.grid": 2, "train.updates": 60}
+    run = scenes.train(tmp_path / "run", changes)
+    Path("wrong").write_text((scenes.folder / "val.de").read_text().replace("Ein", "Einem"))
+    command = (
+        *("probe", "--model", run, "--source", scenes.folder / "val.en", "--json"),
+        *("--image-list", scenes.folder / "val.photos", "--image-dir", scenes.folder / "images"),
+    )
+    report = json.loads(cli(*command, "--translations", scenes.folder / "val.de", "wrong").out)
+    assert (report["accuracy"], np.shape(report["perplexities"])) == (100, (20, 2))
+    assert (
+        json.loads(cli(*command, "--translations", "wrong", scenes.folder / "val.de").out)[
+            "accuracy"
+        ]
+        == 0
+    )
+
+
+def test_matching_rules():
+    key = [{"rot", "roten"}, {"rot", "roten"}, {"blau"}, {"-"}]
+    assert count_right("ein blau-roten hut", key) == 3
+    assert count_right("rot und roten", key) == 3
+    assert count_right("", key) == 1
+    assert derive_key(["red", "tan"], "im roten hut", relaxed=False) == [{"roten"}]
+
+
+@pytest.mark.parametrize(("suffix", "words"), [("color", COLOURS), ("people", PEOPLE)])
+def test_our_masks_and_derived_keys_agree_with_the_published_keys(shared, suffix, words):
+    sources, references = (
+        read_lines(shared / f"multi30k/data/task1/tok/test_2016_flickr.lc.norm.tok.{language}")
+        for language in ("en", "de")
+    )
+    hidden = [[word for word in line.split() if word in words] for line in sources]
+    outputs = read_lines(shared / "published-outputs/yao-wan-2020.test2016.de")
+
+    def accuracy(lines, keys):
+        return sum(map(count_right, lines, keys)) / sum(map(len, keys))
+
+    for kind in ("restrict", "relaxed"):
+        keys = read_keys(shared / f"probing-keys/test2016.de.{kind}.{suffix}", 1000)
+        assert np.mean([len(a) == len(b) for a, b in zip(keys, hidden, strict=True)]) > 0.98
+        assert accuracy(references, keys) > 0.97
+        derived = [
+            derive_key(*pair, kind == "relaxed") for pair in zip(hidden, references, strict=True)
+        ]
+        assert accuracy(outputs, derived) == pytest.approx(accuracy(outputs, keys), abs=0.07)
+
+
+def test_the_paired_test_is_calibrated():
+    rng = np.random.default_rng(0)
+    assert 0.3 < np.mean([sign_flip_p(rng.standard_normal(30)) for _ in range(20)]) < 0.7
+    assert sign_flip_p(rng.standard_normal(100) + 0.5) < 0.002
+    assert sign_flip_p(np.zeros(100)) == 1
+    assert ratio_interval(np.arange(400) % 2, np.ones(400)) == pytest.approx([45.1, 54.9], abs=0.7)
+
+
+def test_the_tutorial_on_adding_a_fusion(scenes, cli, tmp_path, monkeypatch, request):
+    page = (request.config.rootpath / "docs/new-fusion.md").read_text()
+    module, entry = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    Path("scaled_photo.py").write_text(module)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "scaled_photo", raising=False)
+    for name, value in eval(f"{{{entry}}}", vars(__import__("scaled_photo"))).items():
+        monkeypatch.setitem(ENCODERS, name, value)
+    run = scenes.train(tmp_path / "run", TINY, {"model.encoder": name})
+    report = probe(cli, run)
+    assert report["awareness"]["gain"] != 0
+    assert len(report["gates"]["by_layer"]) == 1
