@@ -2,6 +2,8 @@
 text:
   vocabulary: nested
   merges: 6000
+vision:
+  box_threshold: 0.7
 model:
   encoder_layers: 4
   decoder_layers: 2
@@ -13,9 +15,10 @@ train:
   updates: null
   batch_tokens: 2048
   pack: true
-  rate: 0.004
+  rate: 0.006
+  embedding_decay: 0.2
   muon_rate: 0.025
-  weight_decay: 0.05
+  weight_decay: 0.1
   warmup: 400
   cooldown: 0.5
   photo_dropout: 0.1
@@ -23,4 +26,5 @@ train:
   validate_every: 3000
 search:
   beam: 4
-  length_penalty: 1.0
+  length_penalty: 1.5
+  margin: 2.0

@@ -77,5 +77,7 @@ def test_the_shortcuts_equal_torchs_own_operations(monkeypatch):
     monkeypatch.setattr(layers, "_AMD_AVX512", True)
     x, weight, bias = torch.randn(30, 20, 64), torch.randn(128, 64), torch.randn(128)
     expected = F.linear(x, weight, bias)
-    torch.testing.assert_close(layers.linear(x, weight, bias), expected, atol=1e-4, rtol=0)
+    for gradients in (False, True):
+        with torch.set_grad_enabled(gradients):
+            torch.testing.assert_close(layers.linear(x, weight, bias), expected, atol=1e-4, rtol=0)
     torch.testing.assert_close(Softmax()(x[..., :9]), x[..., :9].softmax(-1))

@@ -86,7 +86,10 @@ def test_ordinary_text_gets_capitals_and_attached_punctuation():
     casing = Casing.learn([*seen, "Der Hund rennt beim Essen.", "Sie essen.", "Wir essen."])
     words = tokenize("der hund eines mannes rennt, beim essen. sie essen eine rechnung!", "de")
     expected = "Der Hund eines Mannes rennt, beim Essen. Sie essen eine Rechnung!"
-    assert " ".join(casing.restore(detokenize(s, "de")) for s in split_sentences(words, "de")) == expected
+    assert (
+        " ".join(casing.restore(detokenize(s, "de")) for s in split_sentences(words, "de"))
+        == expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -18,14 +18,13 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _PROMPT = "a photo of {}"
-_AREA_POWER = 0.0
 _OVERLAP = 0.5
 
 
 def made_by(config: VisionConfig) -> dict[str, Any]:
     """All that decides which boxes a query gets."""
     detector = pretrained.identity(config.detector)
-    return {"detector": detector, "ranking": [_PROMPT, _AREA_POWER, _OVERLAP]}
+    return {"detector": detector, "ranking": [_PROMPT, _OVERLAP]}
 
 
 def queries(words: Sequence[str], phrases: Sequence[Phrase]) -> list[str]:
@@ -33,14 +32,14 @@ def queries(words: Sequence[str], phrases: Sequence[Phrase]) -> list[str]:
     return [unescape(" ".join(filter(None, words[p.start : p.stop]))) for p in phrases]
 
 
-def area(boxes: np.ndarray) -> np.ndarray:
+def _area(boxes: np.ndarray) -> np.ndarray:
     return np.asarray((boxes[..., 2:] - boxes[..., :2]).clip(min=0).prod(-1))
 
 
 def iou(box: np.ndarray, others: np.ndarray) -> np.ndarray:
     corners = np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:])
-    shared = area(np.concatenate(corners, 1))
-    return np.asarray(shared / (area(box) + area(others) - shared + 1e-9))
+    shared = _area(np.concatenate(corners, 1))
+    return np.asarray(shared / (_area(box) + _area(others) - shared + 1e-9))
 
 
 def best_distinct(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -107,5 +106,5 @@ class Detector:
         owl = self._model.owlvit
         embedded = owl.text_projection(owl.text_model(**tokens).pooler_output)
         logits, _ = self._model.class_predictor(seen.states, embedded[None])
-        scores = logits[0].T.sigmoid().cpu().numpy() * area(seen.boxes) ** _AREA_POWER
+        scores = logits[0].T.sigmoid().cpu().numpy()
         return [best_distinct(seen.boxes, row) for row in scores]

@@ -11,6 +11,8 @@ from gmnmt.config import ModelConfig
 from gmnmt.hardware import cpu_has
 
 _POOL_SIZE, _MASK_RUN = 2**16, 128
+_ROW_STEP = 64
+_AMD_AVX512 = cpu_has("avx512_f") and cpu_has("sse4a") and torch.backends.mkldnn.is_available()
 
 
 def compute_dtype(weight: Tensor) -> torch.dtype:
@@ -22,18 +24,21 @@ def compute_dtype(weight: Tensor) -> torch.dtype:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`, by the faster of torch's two CPU libraries.
 
-    Float32 products go to MKL, which leaves AVX-512 unused on AMD. As 1 x 1 convolutions they go
-    to oneDNN, which uses it.
+    Torch gives float32 products to MKL, which leaves AVX-512 unused on AMD. oneDNN uses it.
     """
-    large = x.numel() * len(weight) >= 2**22
-    if large and x.is_cpu and compute_dtype(weight) == torch.float32 and _AMD_AVX512:
-        image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-        product = F.conv2d(image, weight[:, :, None, None], bias)
-        return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
-    return F.linear(x, weight, bias)
-
-
-_AMD_AVX512 = cpu_has("avx512_f") and cpu_has("sse4a")
+    large = x.numel() >= _ROW_STEP // 2 * x.shape[-1]
+    if not (large and _AMD_AVX512 and x.is_cpu and compute_dtype(weight) == torch.float32):
+        return F.linear(x, weight, bias)
+    if not torch.is_grad_enabled():
+        # It compiles a kernel for each shape, and searching meets every number of rows.
+        rows = x.flatten(0, -2)
+        padded = F.pad(rows, (0, 0, 0, -len(rows) % _ROW_STEP)) if len(rows) % _ROW_STEP else rows
+        product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
+        return product[: len(rows)].unflatten(0, x.shape[:-1])
+    # That has no gradient, but a 1 x 1 convolution has; a dilated one always goes to oneDNN.
+    image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+    product = F.conv2d(image, weight[:, :, None, None], bias, dilation=2)
+    return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
 class Linear(nn.Linear):

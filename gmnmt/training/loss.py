@@ -41,7 +41,7 @@ class _LogSumExp(torch.autograd.Function):
 
         answers = gold.expand(len(states), -1)[:, :, None]
         parts = (states.to(matrix.dtype), apart(states).to(matrix.dtype), answers)
-        totals, expected, weight_gradient = [], [], torch.zeros_like(weight)
+        totals, expected, weight_gradient = [], [], weight.new_zeros(transposed.shape)
         for chunk, moved, answer in zip(*map(chunked, parts), strict=True):
             logits = linear(chunk, matrix)
             probabilities = logits.softmax(1, dtype=logits.dtype)
@@ -49,9 +49,9 @@ class _LogSumExp(torch.autograd.Function):
             chosen = probabilities.gather(1, answer).float().clamp(min=1e-37)
             totals.append(logits.gather(1, answer) - chosen.log())
             expected.append(linear(probabilities, transposed))
-            weight_gradient += probabilities.T @ moved
+            weight_gradient += linear(moved.T.contiguous(), probabilities.T)
         ctx.save_for_backward(
-            apart(torch.cat(expected)[:count].float().view(states.shape)), weight_gradient
+            apart(torch.cat(expected)[:count].float().view(states.shape)), weight_gradient.T
         )
         return torch.cat(totals)[:count].sum()
 

@@ -1,0 +1,1 @@
+"""gmnmt and its peers, side by side. Each measurement runs in a process of its own."""

@@ -1,0 +1,58 @@
+"""Measures Eole's training, on the same subwords and model."""
+
+import re
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from gmnmt.constants import SPECIALS
+from gmnmt.corpus.prepared import Prepared
+from gmnmt.files import write_json, write_lines
+from scripts.bench.process import run
+from scripts.bench.workloads import FOLDER
+
+TUNED_ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**30)}
+_REPORT_EVERY = 10
+
+
+def write_subwords(prepared: Prepared, split: str, side: str) -> Path:
+    decode, path = prepared.codec.source.vocabulary.decode, FOLDER / f"{split}.{side}"
+    write_lines(path, (" ".join(decode(getattr(e, side))) for e in prepared.examples(split)))
+    return path
+
+
+def train(
+    peers: Path, prepared: Prepared, steps: int, environment: dict[str, str]
+) -> dict[str, Any]:
+    source, target = (write_subwords(prepared, "train", side) for side in ("source", "target"))
+    tokens = prepared.codec.source_tokens[len(SPECIALS) :]
+    write_lines(FOLDER / "vocabulary", (f"{token}\t1" for token in tokens))
+    settings = {
+        "data": {"corpus_1": {"path_src": source, "path_tgt": target}},
+        "src_vocab": FOLDER / "vocabulary",
+        "share_vocab": True,
+        "report_every": _REPORT_EVERY,
+        "seed": 1,
+        "model": {
+            **{"architecture": "transformer", "layers": 4, "heads": 4, "hidden_size": 128},
+            **{"transformer_ff": 256, "share_embeddings": True, "share_decoder_embeddings": True},
+            "embeddings": {"word_vec_size": 128, "position_encoding_type": "SinusoidalInterleaved"},
+        },
+        "training": {
+            **{"model_path": FOLDER / "eole", "train_steps": steps + _REPORT_EVERY},
+            **{"batch_type": "tokens", "batch_size": 3000, "normalization": "tokens"},
+            **{"bucket_size": 29_000, "num_workers": 0, "save_checkpoint_steps": 0},
+            **{"optim": "adam", "learning_rate": 1.0, "decay_method": "noam", "max_grad_norm": 0},
+            **{"dropout": [0.3], "attention_dropout": [0.0], "label_smoothing": 0.1},
+            **{
+                "compute_dtype": "fp32",
+                "self_attn_backend": "pytorch",
+                "param_init_method": "xavier_uniform",
+            },
+        },
+    }
+    write_json(FOLDER / "eole.yaml", settings)
+    finished = run([peers / "bin/eole", "train", "-config", FOLDER / "eole.yaml"], **environment)
+    # Its first report includes loading the data.
+    speeds = re.findall(r"\d+/ *(\d+) tok/s", finished.output)[1:]
+    return {"speed": fmean(map(int, speeds)), "peak_mb": finished.megabytes}

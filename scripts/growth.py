@@ -1,0 +1,80 @@
+"""Times each command on small and large inputs, to show how time and memory grow.
+
+python -m scripts.growth MULTI30K
+"""
+
+import random
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from gmnmt.analysis.tables import Table, as_markdown
+from gmnmt.files import read_lines, write_json, write_lines
+from scripts.bench.process import run
+
+Command = tuple[str, list[object]]
+_TRAINING_SENTENCES, _FEATURES = 29_000, 2048
+
+
+def _sample(multi30k: Path, folder: Path, name: str, count: int) -> dict[str, Path]:
+    """Multi30k's training pairs in random order, repeated as needed, each with its own photo."""
+    rows = random.Random(1).choices(range(_TRAINING_SENTENCES), k=count)
+    files = {key: folder / f"{name}.{key}" for key in ("source", "target", "photos")}
+    for key, language in (("source", "en"), ("target", "de")):
+        lines = read_lines(multi30k / f"data/task1/raw/train.{language}.gz")
+        write_lines(files[key], (lines[row].replace("@@", "") for row in rows))
+    write_lines(files["photos"], (f"{name}-{row}.jpg" for row in range(count)))
+    return files
+
+
+def _on_lines(multi30k: Path, folder: Path, count: int) -> Iterator[Command]:
+    files = _sample(multi30k, folder, f"lines{count}", count)
+    yield f"translate, {count:,} lines", ["translate", files["source"]]
+    other = folder / "other"
+    write_lines(other, (line.replace(" ein", " d") for line in read_lines(files["target"])))
+    yield f"score, {count:,} lines", ["score", other, files["target"]]
+    words = ["a@2", "in@10"]
+    yield f"positions, {count:,} lines", ["positions", files["source"], *words]
+
+
+def _on_corpus(multi30k: Path, folder: Path, count: int) -> Iterator[Command]:
+    sizes, store = {"train": count, "val": 100}, folder / f"store{count}"
+    splits = {split: _sample(multi30k, folder, f"{split}{count}", n) for split, n in sizes.items()}
+    pairs: list[object] = []
+    for split, size in sizes.items():
+        array = np.lib.format.open_memmap(
+            folder / f"{split}.npy", "w+", np.float16, (size, _FEATURES)
+        )
+        array[:] = np.random.default_rng(1).random(_FEATURES)
+        pairs += ["--split", folder / f"{split}.npy", splits[split]["photos"]]
+    write_json(
+        config := folder / "config.yaml",
+        {"base": "gated-fusion", "data": {"files": splits, "features": store}},
+    )
+    place = ["--data-dir", folder / "data"]
+    yield f"import features, {count:,} photos", ["import", "features", *pairs, "--output", store]
+    yield f"prepare, {count:,} pairs", ["prepare", config, *place]
+    training = ["train", config, "train.updates=60", "--run", folder / f"run{count}", *place]
+    yield f"train 60 updates, {count:,} pairs", training
+
+
+def main(multi30k: Path) -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for commands, counts in (
+            (_on_lines, (10, 10_000, 100_000)),
+            (_on_corpus, (29_000, 290_000)),
+        ):
+            for count in counts:
+                for name, command in commands(multi30k, Path(scratch), count):
+                    finished = run([sys.executable, "-m", "gmnmt", *command])
+                    rows.append([name, round(finished.seconds, 1), finished.megabytes])
+                    print(*rows[-1], file=sys.stderr)
+    print(as_markdown(Table(["command", "seconds", "peak MB"], rows)))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
