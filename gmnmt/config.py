@@ -190,4 +190,6 @@ class Config(Settings):
     def _check(self) -> Self:
         if self.train.pack and self.model.task == "captioning":
             raise ValueError("an LSTM cannot share its rows: set train.pack=false")
+        if self.search.nbest > 1 or self.search.temperature:
+            raise ValueError("n-best lists and sampling are asked for when decoding, not here")
         return self

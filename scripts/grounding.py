@@ -57,13 +57,12 @@ def main(run: Path, split: str) -> None:
         ["the whole photo", *percent([hits(_WHOLE_PHOTO, labelled) for _, labelled in pairs])],
     ]
     header = [split, "any box, at 1", "at 5", "union, at 1", "at 5"]
-    note = f"{len(pairs):,} phrases with boxes in {len(rows)} photos: {found}% found, {exact}% exactly."
+    note = f"{len(pairs):,} phrases in {len(rows)} photos: {found}% found, {exact}% exactly."
+    references = [people.examples[row].references for row in rows]
     print(as_markdown(Table(header, recall, note)))
     for name, dataset in (("Entities'", people), ("automatic", automatic)):
         lines = engine.best_lines([dataset[row] for row in rows])
-        print(
-            f"BLEU with {name} graphs: {bleu(lines, [people.examples[row].references for row in rows]):.2f}"
-        )
+        print(f"BLEU with {name} graphs: {bleu(lines, references):.2f}")
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ def test_an_experiment_runs_once_and_writes_its_tables(own_scenes, cli, tmp_path
     stamps = {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*.safetensors")}
     assert cli("experiment", "plan.yaml").out == result.out
     assert cli("experiment", "plan.yaml", "train.updates=8").refused("updates = 6, not 8")
+    assert cli("experiment", "plan.yaml", "data.images=null").refused("graph needs photos")
     assert stamps == {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*.safetensors")}
 
 

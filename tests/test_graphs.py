@@ -172,10 +172,14 @@ def test_files_that_are_not_usable_photos_are_named(tmp_path, monkeypatch):
 def test_photo_lists_as_people_write_them(tmp_path):
     for name in ("one/a.JPG", "two/b.png", "two/c.png", "one/c.png"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
+        (tmp_path / name).write_text(name)
     folders = PhotoFolders([tmp_path])
     for line in ("a.jpg", " a.JPG\t", "a", "one\\a.JPG", '"./one/a.JPG"', "a.jpg#12"):
         assert folders.find(photo_name(line)) == tmp_path / "one/a.JPG"
     assert folders.find("../a.JPG") is folders.find("one/b.png") is None
     with pytest.raises(InputError, match="could be"):
         folders.find("c.png")
+    with pytest.raises(InputError, match="could be"):
+        PhotoFolders([tmp_path / "one", tmp_path / "two"]).find("c.png")
+    (tmp_path / "one/linked").symlink_to(tmp_path / "two")
+    assert PhotoFolders([tmp_path / "one"]).find("linked/b.png")

@@ -35,6 +35,8 @@ def test_a_model_that_looks_is_found_out(trained, cli):
 def test_a_control_shows_no_evidence(scenes, cli, tmp_path, control):
     run = scenes.train(tmp_path / "run", {"data.control": control, "train.updates": 60})
     assert probe(cli, run)["verdict"] == "no evidence that it uses the photo"
+    photo = scenes.folder / "images/val-0.png"
+    assert cli("inspect", "A circle.", "--image", photo, "--model", run).refused(control)
 
 
 def test_contrastive_files(scenes, cli, tmp_path):

@@ -102,7 +102,7 @@ def test_cider_equals_pycocoevalcaps(seed):
 
 
 def test_captions_are_scored_against_several_references(cli):
-    texts = {"hyp": "A dog runs on grass.\nTwo cats sit there.", "a": "a dog runs on grass\nbirds"}
+    texts = {"hyp": "a man &apos;s dog runs\nTwo cats sit there.", "a": "A man's dog runs.\nbirds"}
     for name, text in {**texts, "b": "A puppy.\nTwo cats sit there!"}.items():
         Path(name).write_text(text)
     scores = json.loads(cli("score", "hyp", "a", "b", "--captions", "--json").out)

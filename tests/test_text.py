@@ -99,6 +99,9 @@ def test_ordinary_text_gets_capitals_and_attached_punctuation():
         ("A dog runs. A cat sits! Is it a bird?", 3),
         ("A man on St. Patrick's day waves.", 1),
         ('A sign says "Stop. Go back now" in red.', 1),
+        ("The runner with No. 5 lifts a 50 lb. weight.", 1),
+        ('A man holds a 12" pizza. A dog runs by. Two girls sit.', 3),
+        ('"A dog runs by. Two girls sit down."', 2),
         ('A sign says "Stop." A dog runs by.', 2),
     ],
 )

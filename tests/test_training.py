@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 
 from gmnmt import Translator
 from gmnmt.batch import collate
-from gmnmt.checkpoint import mean_weights
+from gmnmt.checkpoint import export_model, mean_weights
 from gmnmt.errors import InputError
 from gmnmt.files import locked
 from gmnmt.training.state import TrainingState
@@ -76,6 +76,10 @@ def test_a_folder_with_other_contents_is_refused(own_scenes, tmp_path):
         own_scenes.train(run, TINY)
     with pytest.raises(InputError, match="other files"):
         own_scenes.train(own_scenes.folder, TINY)
+    (run / "last.safetensors").rename(tmp_path / "aside")
+    with pytest.raises(InputError, match="to resume from"):
+        own_scenes.train(run, TINY)
+    (tmp_path / "aside").rename(run / "last.safetensors")
     (own_scenes.folder / "val.de").write_text("Anders.\n" * 4)
     with pytest.raises(InputError, match="other text"):
         own_scenes.train(run, TINY)
@@ -115,6 +119,9 @@ def test_fine_tuning_starts_from_the_models_weights_and_subwords(trained, own_sc
     assert (run / "text.json").read_bytes() == (trained / "text.json").read_bytes()
     [text] = Translator.load(run).translate(["A circle is above a square."])
     assert "Kreis ist über einem" in text
+    export_model([run], tmp_path / "other")
+    with pytest.raises(InputError, match="started from other weights"):
+        own_scenes.train(run, changes, {"train.start_from": tmp_path / "other"})
 
 
 def test_two_ranks_equal_one_and_resume(scenes, tmp_path):

@@ -24,6 +24,7 @@ from gmnmt.errors import InputError
 from gmnmt.files import locked, write_lines
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.splits import open_split
+from gmnmt.models.encoders import view_of
 from gmnmt.training import loop, run_folder
 from gmnmt.training.start import prepare_run
 
@@ -84,8 +85,7 @@ def _run_job(job: Job, data_folder: Path) -> None:
     loop.train(job.config, job.run, data_folder)
     engine = Engine.load([job.run], device=job.config.train.device)
     for split, path in _outputs(job.run).items():
-        if not path.exists():
-            write_lines(path, engine.best_lines(open_split(engine.model, job.run, split)))
+        write_lines(path, engine.best_lines(open_split(engine.model, job.run, split)))
 
 
 def _run_jobs(jobs: list[Job], at_once: int | None, data_folder: Path) -> None:
@@ -127,7 +127,8 @@ def run_experiment(
             run_folder.require_free(job.run, job.config)
         for job in {job.variant: job for job in jobs}.values():
             log.info("Data for %s:", job.variant)
-            prepare_run(job.config, data_folder)
+            if not prepare_run(job.config, data_folder).store and view_of(job.config.model):
+                raise InputError(f"the variant {job.variant} needs photos: give data.images=DIR")
         _run_jobs(jobs, at_once, data_folder)
         variants = dict.fromkeys(job.variant for job in jobs)
         results = {v: [read_results(job.run) for job in jobs if job.variant == v] for v in variants}

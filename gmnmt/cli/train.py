@@ -45,7 +45,8 @@ def import_authors(args: Namespace) -> None:
     prepared = Prepared.open(args.output)
     for split in prepared.coverage:
         log.info("%s", prepared.describe(split))
-    log.info("Train on it with: gmnmt train %s data.imported=%s", args.config, args.output)
+    settings = " ".join([args.config, *args.overrides, f"data.imported={args.output}"])
+    log.info("Train on it with: gmnmt train %s", settings)
 
 
 def import_features(args: Namespace) -> None:

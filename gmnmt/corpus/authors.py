@@ -140,6 +140,16 @@ def _examples(
     return fit_for_scoring(examples, split.graph_file.with_suffix(f".{config.data.source}"))
 
 
+def import_settings(config: Config) -> dict[str, object]:
+    """The settings that act while importing, and so cannot change afterwards."""
+    return {
+        **{f"data.{key}": getattr(config.data, key) for key in ("source", "target")},
+        **{f"text.{key}": value for key, value in config.text},
+        "vision.boxes_per_phrase": config.vision.boxes_per_phrase,
+        "vision.box_threshold": config.vision.box_threshold,
+    }
+
+
 def import_authors(folder: Path, output: Path, config: Config, codes: Path | None = None) -> None:
     suffix = f".bpe.{config.data.source}"
     names = sorted(
@@ -162,4 +172,4 @@ def import_authors(folder: Path, output: Path, config: Config, codes: Path | Non
         for name, split in splits.items():
             features = read_arrays(pickles[name]) if name in pickles else {}
             examples[name] = _examples(name, split, features, scores, codec, store, maker, config)
-        write_prepared(scratch, codec, examples, text=dict(config.text))
+        write_prepared(scratch, codec, examples, settings=import_settings(config))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gmnmt.constants import END
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.errors import InputError
 from gmnmt.graph.photos import PhotoFolders
+from gmnmt.graph.store import FeatureStore
 from gmnmt.models.encoders import view_of
 
 
@@ -38,6 +40,11 @@ def with_nodes_of(graph: Graph, nodes: np.ndarray) -> Graph:
 
 def with_noise(graph: Graph, rng: np.random.Generator) -> Graph:
     return replace(graph, nodes=rng.standard_normal(graph.nodes.shape, np.float32))
+
+
+def features_from(store: FeatureStore, config: Config) -> dict[str, Any]:
+    """What made the features that a model sees."""
+    return {**store.made_by, **({"control": config.data.control} if config.data.control else {})}
 
 
 class Dataset:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gmnmt.config import Config, DataConfig, View
 from gmnmt.corpus import examples
+from gmnmt.corpus.authors import import_settings
 from gmnmt.corpus.captions import read_captions
 from gmnmt.corpus.features import extract_features
 from gmnmt.corpus.grounding import ground
@@ -82,9 +83,9 @@ def _open_imported(folder: Path, view: View | None, config: Config) -> Prepared:
     prepared = Prepared.open(folder, folder / "features" if view else None)
     if view not in (None, "boxes") or config.data.only_with_photos:
         raise InputError(f"{folder} serves the graph and text encoders, on all its sentences")
-    languages = (config.data.source, config.data.target)
-    if prepared.codec.languages != languages or prepared.manifest["text"] != dict(config.text):
-        raise InputError(f"{folder} was imported with other languages or text settings than these")
+    for key, value in import_settings(config).items():
+        if (then := prepared.manifest.get("settings", {}).get(key)) != value:
+            raise InputError(f"{folder} was imported with {key}={then}, not {value}")
     return prepared if prepared.store and prepared.store.width else replace(prepared, store=None)
 
 

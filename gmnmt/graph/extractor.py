@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # The built-in extractor: raw colours, with nothing to download.
 PIXELS = "pixels"
+_KINDS = ("resnet", "vit", "dinov2", "dinov2_with_registers")
 
 
 def made_by(config: VisionConfig) -> dict[str, Any]:
@@ -59,12 +60,15 @@ class PhotoFeatures:
         return nodes.half().contiguous().numpy()
 
 
-def _stopping_at(layer: int | None, name: str) -> Any:
-    """The model's settings, without the layers (a ResNet's stages) after this one."""
+def _shortened(config: VisionConfig) -> Any:
+    """The model's settings, without the layers (a ResNet's stages) after the chosen one."""
+    name, layer = config.extractor, config.layer
     settings = pretrained.load(lambda hub: hub.AutoConfig.from_pretrained, name)
     staged = settings.model_type == "resnet"
-    if not staged and not hasattr(settings, "patch_size"):
-        raise InputError(f"{name} is neither a ResNet nor a vision Transformer")
+    if settings.model_type not in _KINDS:
+        raise InputError(f"{name} is a {settings.model_type}, not one of {', '.join(_KINDS)}")
+    if settings.model_type == "vit" and settings.image_size != config.resolution:
+        raise InputError(f"{name} needs vision.resolution={settings.image_size}")
     depth = len(settings.depths) if staged else settings.num_hidden_layers
     if layer and layer > depth:
         raise InputError(f"vision.layer is {layer}, but {name} has only {depth}")
@@ -81,9 +85,10 @@ def _stopping_at(layer: int | None, name: str) -> Any:
 class Extractor:
     def __init__(self, config: VisionConfig, device: torch.device) -> None:
         self.config, self.device = config, device
-        self.revision = self._model = None
+        self.revision: str | None = None
+        self._model = None
         if config.extractor != PIXELS:
-            settings = _stopping_at(config.layer, config.extractor)
+            settings = _shortened(config)
             self._model = pretrained.load(
                 lambda hub: hub.AutoModel.from_pretrained,
                 config.extractor,
@@ -91,7 +96,7 @@ class Extractor:
                 use_safetensors=True,
             ).to(device)
             self._normalise = pretrained.Normaliser(config.extractor, config.resolution)
-            self.revision = getattr(settings, "_commit_hash", None)
+            self.revision = pretrained.revision(config.extractor)
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence["Image"]) -> list[PhotoFeatures]:

@@ -1,5 +1,7 @@
 """Finding photos by name, and opening them as a viewer would show them."""
 
+import filecmp
+import os
 import re
 import unicodedata
 import warnings
@@ -33,8 +35,9 @@ def photo_name(line: str) -> str:
 def photos_in(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of photos")
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
-    return sorted(path for path in found if not path.name.startswith("."))
+    walked = os.walk(folder, followlinks=True)
+    paths = (Path(root, name) for root, _, names in walked for name in names if name[0] != ".")
+    return sorted(path for path in paths if path.suffix.lower() in SUFFIXES)
 
 
 class PhotoFolders:
@@ -42,13 +45,13 @@ class PhotoFolders:
 
     def __init__(self, folders: Iterable[Path]) -> None:
         self.folders = list(folders)
-        self._exact: dict[str, Path] = {}
+        self._exact: dict[str, list[Path]] = {}
         self._loose: dict[str, list[Path]] = {}
         for folder in self.folders:
             for path in photos_in(folder):
                 name = photo_name(path.relative_to(folder).as_posix())
-                if self._exact.setdefault(name, path) is path:
-                    self._loose.setdefault(self._stem(name), []).append(path)
+                self._exact.setdefault(name, []).append(path)
+                self._loose.setdefault(self._stem(name), []).append(path)
 
     @staticmethod
     def _stem(name: str) -> str:
@@ -57,17 +60,16 @@ class PhotoFolders:
         return stem if dot + suffix in SUFFIXES else last
 
     def find(self, name: str) -> Path | None:
-        if name in self._exact:
-            return self._exact[name]
-        matches = self._loose.get(self._stem(name), [])
-        if "/" in name:
+        matches = self._exact.get(name) or self._loose.get(self._stem(name), [])
+        if "/" in name and name not in self._exact:
             # Another folder's photo of the same name is another photo.
             folder = Path(name).parent.name.lower()
             matches = [
                 p for p in matches if p.parent.name.lower() == folder or p.parent in self.folders
             ]
-        if len(matches) > 1:
-            raise InputError(f"the photo {name} could be {matches[0]} or {matches[1]}")
+        for other in matches[1:]:
+            if not filecmp.cmp(matches[0], other, shallow=False):
+                raise InputError(f"the photo {name} could be {matches[0]} or {other}")
         return matches[0] if matches else None
 
 

@@ -52,6 +52,13 @@ def load(pick: Callable[[Any], Callable[..., Any]], name: str, **options: Any) -
     )
 
 
+def revision(name: str) -> str | None:
+    """The hub commit that the cache holds."""
+    if Path(name).is_dir():
+        return None
+    return Path(load(lambda hub: hub.utils.cached_file, name, filename="config.json")).parent.name
+
+
 class Normaliser:
     """Squashes whole photos to a square, so that boxes keep their places, and scales the values."""
 

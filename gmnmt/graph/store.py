@@ -39,6 +39,7 @@ class FeatureStore:
 
     def _load(self) -> None:
         self.made_by: dict[str, Any] = {}
+        self._revision: str | None = None
         self.width = self._rows = self._index_bytes = self._reads = 0
         self._spans: dict[str, tuple[int, int]] = {}
         index, rows = self.folder / "index.jsonl", self.folder / "rows.f16"
@@ -47,6 +48,7 @@ class FeatureStore:
         header = read_versioned(self.folder / "store.json", "a feature store", FORMAT)
         with expecting_whole(self.folder):
             self.made_by, self.width = dict(header["made_by"]), int(header["width"])
+            self._revision = header["revision"]
             for line in index.read_bytes().split(b"\n")[:-1]:
                 self._note(json.loads(line), len(line) + 1)
             if self.width < 1:
@@ -84,14 +86,27 @@ class FeatureStore:
             self._load()
             yield
 
-    def add(self, entries: Mapping[str, np.ndarray], made_by: dict[str, Any], **notes: Any) -> None:
+    def add(
+        self,
+        entries: Mapping[str, np.ndarray],
+        made_by: dict[str, Any],
+        revision: str | None = None,
+    ) -> None:
         """Add all of these [rows, width] arrays, or none."""
         with np.errstate(over="ignore"):
             arrays = {key: np.asarray(rows, _DTYPE) for key, rows in entries.items()}
         if not self.width:
             self.made_by, self.width = made_by, next(iter(arrays.values())).shape[1]
-            header = {"format": FORMAT, "made_by": made_by, "width": self.width, **notes}
+            self._revision = revision
+            header = {
+                "format": FORMAT,
+                "made_by": made_by,
+                "width": self.width,
+                "revision": revision,
+            }
             write_json(self.folder / "store.json", header)
+        if revision != self._revision:
+            raise InputError(f"the vision model has been updated: delete {self.folder}")
         for key, rows in arrays.items():
             if made_by != self.made_by or rows.shape[1] != self.width:
                 raise InputError(

@@ -59,7 +59,7 @@ def read_line(line: str, number: int, side: Side, tokenized: bool, split: bool) 
         sentences.append(Sentence(words, subwords, Graph(np.array([*ids, END]))))
     if unknown:
         listed = " ".join(dict.fromkeys(unknown))
-        log.warning("Line %d has characters that the model has never seen: %s", number, listed)
+        log.warning("Line %d has characters that the model has no subword for: %s", number, listed)
     return sentences
 
 

@@ -9,7 +9,7 @@ from gmnmt.checkpoint import Model
 from gmnmt.config import Config, DataConfig
 from gmnmt.config_files import load_config
 from gmnmt.corpus import record
-from gmnmt.corpus.dataset import Dataset
+from gmnmt.corpus.dataset import Dataset, features_from
 from gmnmt.corpus.prepare import DATA_FOLDER, prepare
 from gmnmt.errors import InputError
 
@@ -40,5 +40,5 @@ def open_split(
     if prepared.codec != model.codec:
         raise InputError(f"{prepared.folder} has other subwords than the model")
     if prepared.store:
-        model.require_features(prepared.store.made_by, prepared.store.width)
+        model.require_features(features_from(prepared.store, config), prepared.store.width)
     return Dataset(prepared, split, config)

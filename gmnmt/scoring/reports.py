@@ -11,7 +11,7 @@ from gmnmt.scoring.meteor import meteor
 from gmnmt.scoring.metrics import References, caption_scores, translation_scores
 from gmnmt.scoring.protocol import is_tokenized, require_same_form
 from gmnmt.scoring.significance import paired_bootstrap
-from gmnmt.text.tokenizer import clean, tokenize, unescape, without_punctuation
+from gmnmt.text.tokenizer import ESCAPE, clean, tokenize, without_punctuation
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Outputs:
     ) -> Self:
         def form(line: str) -> str:
             if caption_language and "@@" not in line:
-                words = tokenize(unescape(line), caption_language)
+                words = tokenize(line, caption_language, tokenized=bool(ESCAPE.search(line)))
                 return " ".join(without_punctuation(words))
             return clean(line).lower() if lowercase else clean(line)
 

@@ -19,7 +19,8 @@ _ESCAPES = {
 }
 ESCAPE = re.compile("|".join(_ESCAPES))
 _SENTENCE_ENDS = {".", "!", "?"}
-_SHORTEST_SENTENCE = 3
+_SHORTEST_SENTENCE, _LONGEST_QUOTATION = 3, 10
+_UNITS = {"lb", "lbs", "oz", "ft", "approx", "etc", "mt", "ave", "jr"}
 
 
 def clean(line: str) -> str:
@@ -58,31 +59,39 @@ def without_punctuation(words: list[str]) -> list[str]:
     return [word for word in words if any(map(str.isalnum, unescape(word)))]
 
 
-def _full_stop_apart(word: str, language: str) -> list[str]:
+@cache
+def _abbreviations(language: str) -> tuple[set[str], set[str]]:
+    """Those that hold anywhere, and those that hold only before a number, as "no." does."""
+    moses = _moses("MosesTokenizer", language)
+    anywhere = {prefix.lower() for prefix in moses.NONBREAKING_PREFIXES} | _UNITS
+    return anywhere, {prefix.lower() for prefix in moses.NUMERIC_ONLY_PREFIXES}
+
+
+def _full_stop_apart(word: str, following: str, language: str) -> list[str]:
     """In lowercase text, Moses takes any full stop inside a line for an abbreviation's."""
     stem = word.removesuffix(".")
-    if stem in (word, "") or "." in stem or stem in _abbreviations(language):
+    if stem in (word, "") or "." in stem:
         return [word]
-    return [stem, "."]
-
-
-@cache
-def _abbreviations(language: str) -> set[str]:
-    prefixes = _moses("MosesTokenizer", language).NONBREAKING_PREFIXES
-    return {prefix.lower() for prefix in prefixes if "#" not in prefix}
+    anywhere, before_numbers = _abbreviations(language)
+    abbreviated = stem in anywhere or (stem in before_numbers and following[:1].isdigit())
+    return [word] if abbreviated else [stem, "."]
 
 
 def split_sentences(words: list[str], language: str) -> list[list[str]]:
     """Cut a paragraph into sentences: a model trained on single ones would drop all but one."""
-    sentences: list[list[str]] = []
-    words = [part for word in words for part in _full_stop_apart(word, language)]
-    start = quotes = 0
-    for stop, word in enumerate(words, 1):
-        quotes += word == "&quot;"
-        closes_quote = word == "&quot;" and words[stop - 2] in _SENTENCE_ENDS
-        ends = (word in _SENTENCE_ENDS or closes_quote) and quotes % 2 == 0
-        long_enough = min(stop - start, len(words) - stop) >= _SHORTEST_SENTENCE
-        if ends and long_enough and words[stop] not in _SENTENCE_ENDS:
+    pairs = zip(words, [*words[1:], ""], strict=False)
+    words = [part for pair in pairs for part in _full_stop_apart(*pair, language)]
+    ends = {place for place, word in enumerate(words) if word in _SENTENCE_ENDS}
+    quotes = [place for place, word in enumerate(words) if word == "&quot;"]
+    for opening, closing in zip(quotes[::2], quotes[1::2], strict=False):
+        if closing - 1 in ends:
+            ends.add(closing)
+        # A short quotation within a sentence, such as a sign's text, stays whole.
+        if opening > 0 and closing - opening <= _LONGEST_QUOTATION:
+            ends -= set(range(opening, closing))
+    sentences, start = [], 0
+    for stop in sorted(place + 1 for place in ends):
+        if stop not in ends and min(stop - start, len(words) - stop) >= _SHORTEST_SENTENCE:
             sentences.append(words[start:stop])
             start = stop
     return [*sentences, words[start:]] if words else []

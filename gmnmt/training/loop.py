@@ -31,10 +31,8 @@ from gmnmt.scoring.metrics import bleu
 from gmnmt.training import run_folder
 from gmnmt.training.ranks import Ranks, joined
 from gmnmt.training.start import new_model, starting_point
-from gmnmt.training.state import TrainingState
 from gmnmt.training.stepper import Stepper
 
-LAST = "last.safetensors"
 # Reading a loss waits for the device, so losses are read this many at a time.
 _CHECK_EVERY = 50
 
@@ -73,15 +71,17 @@ class Trainer:
         self.validation = Dataset(prepared, "val", config)
         # A second network, so that validating averaged weights leaves the trained ones alone.
         judged = build_network(model.spec, model.codec).to(device).eval()
-        self.judge = Engine(Model(model.spec, model.codec, judged))
+        # About as many hypotheses as a batch has tokens, so that it needs no more memory.
+        sentences = max(1, config.train.batch_tokens // (2 * config.search.beam))
+        self.judge = Engine(Model(model.spec, model.codec, judged), sentences)
         self.stepper = Stepper(model, Dataset(prepared, "train", config), config, device, ranks)
         precision = str(self.stepper.dtype).removeprefix("torch.")
         machine = {"hardware": hardware.describe(device), "precision": precision}
         if ranks.leads:
             run_folder.begin(folder, config, prepared, ranks.count, **machine)
-        self.state = ranks.from_leader(TrainingState.load(folder / LAST))
+        self.state = ranks.from_leader(run_folder.load_state(folder))
         if self.state.step:
-            set_weights(model.network, self.state.snapshots[-1], folder / LAST)
+            set_weights(model.network, self.state.snapshots[-1], folder / run_folder.LAST)
             for name, tensor in self.stepper.optimizer.state.items():
                 tensor.copy_(self.state.optimizer[name])
         self.state.optimizer = self.stepper.optimizer.state
@@ -174,7 +174,7 @@ class Trainer:
         # The model first: if we are killed in between, resuming writes the same one again.
         if self._best() is row:
             write_model(self.folder, model.spec, model.codec, weights)
-        state.save(self.folder / LAST)
+        state.save(self.folder / run_folder.LAST)
         run_folder.write_metrics(self.folder, state.history)
         if self.config.train.tensorboard:
             run_folder.write_events(self.folder, state.history)

@@ -10,12 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import gmnmt
+from gmnmt.checkpoint import WEIGHTS
 from gmnmt.config import Config
 from gmnmt.corpus import record
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.errors import InputError, import_extra
 from gmnmt.files import digest, file_digest, locked, write_lines
+from gmnmt.training.start import start_folder
+from gmnmt.training.state import TrainingState
 
+LAST, METRICS = "last.safetensors", "metrics.jsonl"
 _LIBRARIES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt", "safetensors")
 # These say where things are and run. The data is compared by its content instead.
 _MAY_CHANGE = {
@@ -58,12 +62,16 @@ def claimed(run: Path, config: Config) -> Iterator[None]:
 
 def begin(run: Path, config: Config, prepared: Prepared, processes: int, **machine: str) -> None:
     """Record the run, or check that it goes on with the same data and batches."""
+    start = start_folder(config)
+    started_from = start and file_digest(start / WEIGHTS)
     if (run / record.FILE).exists():
         old = record.Record.read(run)
         if old.data["digest"] != prepared.digest:
             raise _refuse(run, "a run on other text, photos or features")
         if old.notes["processes"] != processes:
             raise _refuse(run, f"a run of {old.notes['processes']} process(es), not {processes}")
+        if old.notes["started_from"] != started_from:
+            raise _refuse(run, "a run that started from other weights")
         notes = old.notes
     else:
         sources = sorted(Path(gmnmt.__file__).parent.rglob("*.py"))
@@ -73,7 +81,12 @@ def begin(run: Path, config: Config, prepared: Prepared, processes: int, **machi
             "python": platform.python_version(),
             **{name: version(name) for name in _LIBRARIES},
         }
-        notes = {"processes": processes, "versions": versions, **machine}
+        notes = {
+            "processes": processes,
+            "started_from": started_from,
+            "versions": versions,
+            **machine,
+        }
     record.write_record(run, config, prepared, **notes)
     for split in prepared.coverage.keys() - {"train"}:
         examples = prepared.examples(split)
@@ -82,8 +95,14 @@ def begin(run: Path, config: Config, prepared: Prepared, processes: int, **machi
             write_lines(run / f"{split}.ref{n or ''}", lines)
 
 
+def load_state(run: Path) -> TrainingState:
+    if (run / METRICS).exists() and not (run / LAST).exists():
+        raise _refuse(run, f"a trained model, but no {LAST} to resume from")
+    return TrainingState.load(run / LAST)
+
+
 def write_metrics(run: Path, history: Sequence[dict[str, Any]]) -> None:
-    write_lines(run / "metrics.jsonl", map(json.dumps, history))
+    write_lines(run / METRICS, map(json.dumps, history))
 
 
 def write_events(run: Path, history: Sequence[dict[str, Any]]) -> None:

@@ -6,18 +6,22 @@ import torch
 
 from gmnmt.checkpoint import SHIPPED, Model, ModelSpec, build_network, set_weights, weights_of
 from gmnmt.config import Config
+from gmnmt.corpus.dataset import features_from
 from gmnmt.corpus.prepare import prepare
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.errors import InputError
 from gmnmt.hardware import tune_process
 
 
+def start_folder(config: Config) -> Path | None:
+    return SHIPPED if config.train.start_from == Path("shipped") else config.train.start_from
+
+
 def starting_point(config: Config) -> tuple[Config, Model | None]:
     """A run that starts from a trained model takes its shape and its extractor."""
-    if not config.train.start_from:
+    if not (folder := start_folder(config)):
         return config, None
-    folder = config.train.start_from
-    start = Model.load(SHIPPED if folder == Path("shipped") else folder)
+    start = Model.load(folder)
     if (config.data.source, config.data.target) != start.codec.languages:
         source, target = start.codec.languages
         raise InputError(
@@ -36,13 +40,13 @@ def new_model(config: Config, prepared: Prepared, start: Model | None = None) ->
         search=config.search,
         vision=config.vision,
         feature_size=store.width if store else None,
-        features_from=store.made_by if store else {},
+        features_from=features_from(store, config) if store else {},
     )
     if start:
         if start.codec != prepared.codec:
             raise InputError("the imported data has other subwords than train.start_from")
         if store:
-            start.require_features(store.made_by, store.width)
+            start.require_features(spec.features_from, store.width)
         spec = start.spec.replace(model=config.model, search=config.search)
     torch.manual_seed(config.seed)
     model = Model(spec, prepared.codec, build_network(spec, prepared.codec))

@@ -24,6 +24,7 @@ BRIEFLY_TRAINED = {
     "model.dropout": 0.1,
     "train": {"epochs": 4, "precision": "auto", "rate": 0.006, "muon_rate": 0.025, "warmup": 200},
     "train.cooldown": 0.5,
+    "train.batch_tokens": 2048,
 }
 
 
