@@ -1,30 +1,33 @@
-# The default recipe.
+# The default recipe: the paper's model, tuned on validation data for BLEU a minute.
 text:
   vocabulary: nested
-  merges: 6000
 vision:
-  box_threshold: 0.7
+  box_threshold: 0.7  # Leaves about as many boxes a phrase as Entities has.
 model:
+  size: 160
+  feed_forward: 320
+  heads: 5
   encoder_layers: 4
-  decoder_layers: 2
+  decoder_layers: 4
   norm: pre
-  dropout: 0.1
+  dropout: 0.2
   attention_dropout: 0.0
 train:
-  epochs: 7
+  epochs: 28
   updates: null
   batch_tokens: 2048
   pack: true
-  rate: 0.006
-  embedding_decay: 0.2
-  muon_rate: 0.025
-  weight_decay: 0.1
-  warmup: 400
-  cooldown: 0.5
+  consistency: 1.5
+  token_dropout: 0.05
   photo_dropout: 0.1
-  hide: {colours: 0.5, people: 0.2, others: 0.03, only_with_box: true}
-  validate_every: 3000
+  hide: {colours: 0.6, people: 0.2, others: 0.03, only_with_box: true}
+  rate: 0.006
+  muon_rate: 0.022
+  weight_decay: 0.08
+  embedding_decay: 0.15
+  warmup: 1000
+  cooldown: 0.7
+  validate_every: 430
 search:
-  beam: 4
   length_penalty: 1.5
   margin: 2.0

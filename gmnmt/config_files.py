@@ -70,10 +70,10 @@ def _read_with_bases(path: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path.resolve() in seen:
         raise InputError(f"{path} is its own base")
     content = read_yaml(path)
-    base = content.pop("base", None)
     inherited = {}
-    if base is not None:
-        inherited = _read_with_bases(find_config(str(base), path.parent), (*seen, path.resolve()))
+    if "base" in content:
+        base = find_config(str(content.pop("base") or "''"), path.parent)
+        inherited = _read_with_bases(base, (*seen, path.resolve()))
     return _merge(inherited, content)
 
 

@@ -38,7 +38,11 @@ def stream_lines(path: Path | None, limit: int = MAX_LINE_CHARACTERS) -> Iterato
             for number, read in enumerate(iter(lambda: file.readline(limit + 2), ""), 1):
                 line = read.removesuffix("\n").removesuffix("\r")
                 if _NOT_UTF8.search(line):
-                    raise InputError(f"{name}, line {number}, is not UTF-8: save the file as UTF-8")
+                    raise InputError(f"{name}, line {number}, is not UTF-8 text: save it as such")
+                if number == 1 and read.count("\r") > 1 and "\n" not in read:
+                    raise InputError(
+                        f"{name} ends its lines with CR alone: save it with LF or CRLF"
+                    )
                 if len(line) > limit:
                     raise InputError(
                         f"{name}, line {number}, is over the limit of {limit:,} characters"

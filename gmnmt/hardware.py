@@ -10,7 +10,7 @@ import torch
 from gmnmt.config import Precision
 from gmnmt.errors import InputError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -63,6 +63,7 @@ def tune_process() -> None:
         # Otherwise large tensors go back to the kernel at every step, and fault in again.
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
+        libc.mallopt(_M_ARENA_MAX, 1)  # Those limits hold only in the main thread's arena.
 
 
 def release_free_memory() -> None:

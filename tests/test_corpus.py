@@ -98,6 +98,12 @@ def test_a_folder_in_which_no_name_matches_is_an_error(own_scenes):
         prepared_of(own_scenes, {"data.images": own_scenes.folder / "entities"})
 
 
+def test_annotations_that_fit_no_sentence_are_an_error(own_scenes):
+    (own_scenes.folder / "train.en").write_text("Something quite different.\n" * 24)
+    with pytest.raises(InputError, match="no training sentence has a box"):
+        prepared_of(own_scenes)
+
+
 def test_one_photo_may_serve_several_sentences(own_scenes):
     folder = own_scenes.folder
     with open(folder / "entities/Sentences/val-0.txt", "a") as file:

@@ -33,7 +33,7 @@ def entities_of(folder, caption, xml=XML):
     return Entities(folder)
 
 
-@pytest.mark.parametrize("saved", ["{}", "\ufeff{}\r\n\r\n", "\n  {}  "])
+@pytest.mark.parametrize("saved", ["{}", "\ufeff{}\r\n\r\n", "\n  {}  ", "\r{}\r"])
 def test_entities_phrases_and_boxes(tmp_path, saved):
     caption = "[/EN#1/people A man 's dog] , in [/EN#3/scene/other the yard] ."
     entities = entities_of(tmp_path, saved.format(caption), saved.format(XML))

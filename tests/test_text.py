@@ -131,9 +131,10 @@ def test_only_a_line_feed_ends_a_line(tmp_path):
         ("text", "a\nb\n".encode("utf-16"), "text, line 1, is not UTF-8"),
         ("text", "a\nb\n".encode("utf-16-le"), "text, line 1, is not UTF-8"),
         ("text", b"a\n" + b"x" * 2**20, "line 2, is over the limit of 10,000"),
+        ("text", b"a\rb\r", "CR alone"),
         ("text.gz", gzip.compress(b"abc\n" * 99, mtime=0)[:-9], "not a whole gzip"),
     ],
-    ids=["latin-1", "utf-16", "utf-16-le", "long", "cut"],
+    ids=["latin-1", "utf-16", "utf-16-le", "long", "cr", "cut"],
 )
 def test_unreadable_text_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)

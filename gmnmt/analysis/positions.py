@@ -69,7 +69,7 @@ def model_vectors(folder: Path, words: Sequence[str]) -> Tensor:
     for word in words:
         ids = model.codec.source.encode(tokenize(word, model.codec.source.language))
         if not ids or not all(ids):
-            raise InputError(f"the word '{word}' has characters that the model has never seen")
+            raise InputError(f"the word '{word}' has characters that the model has no subword for")
         vectors.append(model.network.source_embedding[ids].mean(0))
     return torch.stack(vectors)
 

@@ -42,6 +42,8 @@ def read_captions(paths: Sequence[Path]) -> dict[str, Split]:
         try:
             rows = _coco(content, default) if "annotations" in content else _karpathy(content)
             for split, photo, caption in rows:
+                if not isinstance(caption, str):
+                    raise ValueError(f"a caption of {photo} is not text")
                 if len(caption.encode()) > MAX_LINE_CHARACTERS:
                     raise ValueError(f"a caption is over {MAX_LINE_CHARACTERS:,} characters")
                 found[split][photo_name(photo)].append(caption)

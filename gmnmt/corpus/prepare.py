@@ -114,6 +114,13 @@ def prepare(
         if view and corpus.paths:
             store = extract_features(prepared, corpus.paths, view, config, data_folder)
             prepared = replace(prepared, store=store)
+    if (
+        view == "boxes"
+        and prepared.store
+        and not only
+        and not prepared.coverage["train"]["with_boxes"]
+    ):
+        raise InputError("no training sentence has a box: is data.entities for these sentences?")
     for split in prepared.coverage:
         log.info("%s", prepared.describe(split))
     return prepared

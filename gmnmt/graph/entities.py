@@ -112,7 +112,8 @@ class Entities:
         stem = PurePosixPath(photo).stem
         name = f"Sentences/{stem}.txt"
         try:
-            captions = dict(map(parse_caption, self._read(name).decode("utf-8-sig").split("\n")))
+            lines = (line.decode("utf-8-sig") for line in self._read(name).splitlines())
+            captions = dict(map(parse_caption, lines))
             boxes = parse_boxes(self._read(name := f"Annotations/{stem}.xml").lstrip())
         except (
             ValueError,

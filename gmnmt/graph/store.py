@@ -41,6 +41,7 @@ class FeatureStore:
         self.made_by: dict[str, Any] = {}
         self._revision: str | None = None
         self.width = self._rows = self._index_bytes = self._reads = 0
+        self._map: np.ndarray | None = None
         self._spans: dict[str, tuple[int, int]] = {}
         index, rows = self.folder / "index.jsonl", self.folder / "rows.f16"
         if not index.exists():
@@ -63,7 +64,7 @@ class FeatureStore:
             self._spans[key] = (self._rows, self._rows + count)
             self._rows += count
         self._index_bytes += line_bytes
-        self._reads = 0
+        self._map = None
 
     def __contains__(self, key: str) -> bool:
         return key in self._spans
@@ -72,7 +73,7 @@ class FeatureStore:
         """[rows, width]"""
         if key not in self._spans:
             raise InputError(f"{self.folder} lacks features that are needed: run `gmnmt prepare`")
-        if self._reads % _READS_A_MAP == 0:
+        if self._map is None or self._reads % _READS_A_MAP == 0:
             shape = (self._rows, self.width)
             self._map = np.asarray(np.memmap(self.folder / "rows.f16", _DTYPE, "r", shape=shape))
         self._reads += 1

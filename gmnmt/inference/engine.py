@@ -1,7 +1,8 @@
 """Searching and rescoring many graphs, in batches, with results in the order given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -17,9 +18,11 @@ from gmnmt.corpus.batching import token_batches
 from gmnmt.errors import InputError
 from gmnmt.hardware import autocast, choose_device, choose_dtype
 from gmnmt.search import Hypothesis, search
+from gmnmt.workers import map_on_cores, worker_count
 
 _SENTENCES_A_BATCH = {"cpu": 256, "cuda": 2048}
 _TYPICAL_LENGTH, _TYPICAL_BEAM = 20, 5
+_WORTH_SHARING = 32
 
 
 class Graphs(Protocol):
@@ -62,29 +65,37 @@ class Engine:
     def device(self) -> torch.device:
         return torch.device(next(self.model.network.parameters()).device)
 
-    def _batches(self, graphs: Graphs, beam: int) -> Iterator[tuple[list[int], list[Graph]]]:
+    def _batches(self, graphs: Graphs, beam: int, workers: int = 1) -> list[list[int]]:
         """Long sentences and wide beams make batches smaller, so that memory stays flat."""
         most = self.batch_size or _SENTENCES_A_BATCH[self.device.type]
         most = max(1, most * _TYPICAL_BEAM // max(beam, _TYPICAL_BEAM))
+        if len(graphs) >= _WORTH_SHARING:
+            most = min(most, -(-len(graphs) // workers))
         lengths = np.array([len(graphs[row].tokens) for row in range(len(graphs))])
         order = np.argsort(-lengths, kind="stable")
-        for rows in token_batches(lengths, order, most * _TYPICAL_LENGTH, most):
-            yield rows.tolist(), [graphs[row] for row in rows]
+        return [
+            rows.tolist() for rows in token_batches(lengths, order, most * _TYPICAL_LENGTH, most)
+        ]
 
-    @torch.inference_mode()
     def search(
         self, graphs: Graphs, rules: SearchConfig, generator: torch.Generator | None = None
     ) -> list[list[Hypothesis]]:
         network, device = self.model.network, self.device
-        results: list[Any] = [None] * len(graphs)
-        with autocast(device, self.dtype):
-            for rows, chosen in self._batches(graphs, rules.beam):
+
+        @torch.inference_mode()
+        def search_rows(rows: list[int]) -> list[list[Hypothesis]]:
+            chosen = [graphs[row] for row in rows]
+            lengths = np.array([len(graph.tokens) for graph in chosen])
+            with autocast(device, self.dtype):
                 memory = network.encode(collate(chosen).to(device))
-                lengths = np.array([len(graph.tokens) for graph in chosen])
-                found = search(network, memory, lengths, rules, (UNK, PAD, START), generator)
-                for row, hypotheses in zip(rows, found, strict=True):
-                    results[row] = hypotheses
-        return results
+                return search(network, memory, lengths, rules, (UNK, PAD, START), generator)
+
+        # Samples repeat only if they are drawn in one order.
+        shared = device.type == "cpu" and not rules.temperature
+        batches = self._batches(graphs, rules.beam, worker_count() if shared else 1)
+        found = map_on_cores(search_rows, batches) if shared else map(search_rows, batches)
+        by_row = dict(zip(chain(*batches), chain(*found), strict=True))
+        return [by_row[row] for row in range(len(graphs))]
 
     def best_lines(self, graphs: Graphs, rules: SearchConfig | None = None) -> list[str]:
         """The best output for each graph, tokenised. A blank source gives a blank line."""
@@ -102,8 +113,10 @@ class Engine:
         """For each given target, the log-probability of each token and of the end."""
         network, device = self.model.network, self.device
         results: list[Any] = [None] * len(graphs)
-        for rows, chosen in self._batches(graphs, beam=4 * _TYPICAL_BEAM):
-            batch = collate(chosen, [targets[row] for row in rows]).to(device)
+        for rows in self._batches(graphs, beam=4 * _TYPICAL_BEAM):
+            batch = collate([graphs[row] for row in rows], [targets[row] for row in rows]).to(
+                device
+            )
             gold = network.log_probs(batch).gather(1, batch.gold[:, None])[:, 0].cpu()
             parts = gold.split([len(targets[row]) + 1 for row in rows])
             for row, part in zip(rows, parts, strict=True):

@@ -62,9 +62,8 @@ def without_punctuation(words: list[str]) -> list[str]:
 @cache
 def _abbreviations(language: str) -> tuple[set[str], set[str]]:
     """Those that hold anywhere, and those that hold only before a number, as "no." does."""
-    moses = _moses("MosesTokenizer", language)
-    anywhere = {prefix.lower() for prefix in moses.NONBREAKING_PREFIXES} | _UNITS
-    return anywhere, {prefix.lower() for prefix in moses.NUMERIC_ONLY_PREFIXES}
+    listed = [p.lower() for p in _moses("MosesTokenizer", language).NONBREAKING_PREFIXES]
+    return {*listed, *_UNITS}, {p.split()[0] for p in listed if p.endswith("#numeric_only#")}
 
 
 def _full_stop_apart(word: str, following: str, language: str) -> list[str]:

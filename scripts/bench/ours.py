@@ -69,10 +69,12 @@ def decode(run: str, precision: Any, margin: float | None, graphs: bool, device:
     engine = Engine.load([run], device=device, precision=precision)
     dataset = open_split(engine.model, Path(run), "test_2016_flickr")
     if graphs:
-        # The same text weights, and a visual side that does all its work but sends zeros.
+        # The same text weights, and a visual side that does all its work behind closed gates.
         model, weights = _with_visual_side(engine.model), weights_of(engine.model.network)
         for name, weight in model.network.eval().requires_grad_(False).named_parameters():
-            weight.copy_(weights.get(name, weight * ("embed_boxes" not in name)))
+            weight.copy_(
+                weights.get(name, -30 if "text.messages.receiver.bias" in name else weight)
+            )
         model.network.to(engine.device)
         engine = Engine(model, dtype=engine.dtype)
         dataset.__class__ = WithBoxes
