@@ -10,10 +10,10 @@ model:
   encoder_layers: 4
   decoder_layers: 4
   norm: pre
-  dropout: 0.2
+  dropout: 0.18
   attention_dropout: 0.0
 train:
-  epochs: 28
+  epochs: 24
   updates: null
   batch_tokens: 2048
   pack: true
@@ -25,9 +25,9 @@ train:
   muon_rate: 0.022
   weight_decay: 0.08
   embedding_decay: 0.15
-  warmup: 1000
+  warmup: 900
   cooldown: 0.7
-  validate_every: 430
+  validate_every: 428
 search:
   length_penalty: 1.5
   margin: 2.0

@@ -6,7 +6,7 @@ model:
   heads: 4
   dropout: 0.1
 train:
-  epochs: 10
+  epochs: 9
   token_dropout: 0.03
   muon_rate: 0.025
   weight_decay: 0.1

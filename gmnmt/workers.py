@@ -41,6 +41,6 @@ if hasattr(os, "register_at_fork"):
 
 
 def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    if min(len(items), worker_count()) < 2:
+    if (workers := min(len(items), worker_count())) < 2:
         return [function(item) for item in items]
-    return list(_pool(worker_count(), torch.get_num_threads()).map(function, items))
+    return list(_pool(workers, torch.get_num_threads()).map(function, items))

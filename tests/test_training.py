@@ -46,7 +46,10 @@ def test_the_seed_decides_the_weights(scenes, tmp_path):
     assert not torch.equal(*(last(run)["0/source_embedding"] for run in (first, other)))
 
 
-@pytest.mark.parametrize("recipe", [NOISY, {"train.pack": False, "train.muon_rate": 0}])
+@pytest.mark.parametrize(
+    "recipe",
+    [NOISY, {**NOISY, "train.batch_tokens": 1024}, {"train.pack": False, "train.muon_rate": 0}],
+)
 def test_resuming_is_exact(scenes, tmp_path, monkeypatch, recipe):
     unbroken = scenes.train(tmp_path / "unbroken", TINY, recipe)
 
@@ -157,13 +160,14 @@ def test_two_ranks_equal_one_and_resume(scenes, tmp_path):
     torch.testing.assert_close(*matrices, atol=1e-5, rtol=0)
 
 
-def test_accumulating_two_batches_gives_the_gradient_of_their_union(scenes, monkeypatch):
+@pytest.mark.parametrize("tokens", [256, 1024], ids=["one core", "split among cores"])
+def test_accumulating_two_batches_gives_the_gradient_of_their_union(scenes, monkeypatch, tokens):
     from gmnmt.corpus.dataset import Dataset
     from gmnmt.training.ranks import Ranks
     from gmnmt.training.start import new_model, prepare_run
 
     quiet = {"model.dropout": 0, "train.photo_dropout": 0, "train.precision": "fp32"}
-    config = scenes.config(TINY, quiet, {"train.accumulate": 2})
+    config = scenes.config(TINY, quiet, {"train.accumulate": 2, "train.batch_tokens": tokens})
     prepared = prepare_run(config, scenes.data)
     dataset, model = Dataset(prepared, "train", config), new_model(config, prepared)
     stepper = Stepper(model, dataset, config, torch.device("cpu"), Ranks())

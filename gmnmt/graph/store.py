@@ -73,8 +73,8 @@ class FeatureStore:
         """[rows, width]"""
         if key not in self._spans:
             raise InputError(f"{self.folder} lacks features that are needed: run `gmnmt prepare`")
-        if self._map is None or self._reads % _READS_A_MAP == 0:
-            shape = (self._rows, self.width)
+        if self._map is None or self._reads >= _READS_A_MAP:
+            shape, self._reads = (self._rows, self.width), 0
             self._map = np.asarray(np.memmap(self.folder / "rows.f16", _DTYPE, "r", shape=shape))
         self._reads += 1
         start, stop = self._spans[key]

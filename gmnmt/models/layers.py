@@ -1,6 +1,7 @@
 """The parts that encoders and decoders are made of, attention aside."""
 
 import math
+from contextvars import ContextVar
 from functools import cache
 
 import torch
@@ -58,6 +59,10 @@ class Linear(nn.Linear):
         return linear(x, self.weight, self.bias)
 
 
+# Lets each training thread draw its own masks, whatever the order in which threads run.
+dropout_generator: ContextVar[torch.Generator | None] = ContextVar("dropout", default=None)
+
+
 @cache
 def _mask_pool(rate: float) -> Tensor:
     order = torch.randperm(_POOL_SIZE, generator=torch.Generator().manual_seed(0))
@@ -83,7 +88,9 @@ class Dropout(nn.Module):
         if not x.is_cpu:
             return F.dropout(x, self.rate)
         runs = self.pool.to(x.dtype).unfold(0, _MASK_RUN, 1)
-        starts = torch.randint(len(runs), (x.numel() // _MASK_RUN + 1,))
+        starts = torch.randint(
+            len(runs), (x.numel() // _MASK_RUN + 1,), generator=dropout_generator.get()
+        )
         return x * runs.index_select(0, starts).flatten()[: x.numel()].view(x.shape)
 
 

@@ -33,18 +33,16 @@ class Objective(nn.Module):
         ]
         targets = [dataset.target(n) for n in sentences]
         rows = np.concatenate([layout.rows + n * (layout.rows[-1] + 1) for n in range(self.passes)])
-        return collate(graphs * self.passes, targets * self.passes, layout._replace(rows=rows))
+        batch = collate(graphs * self.passes, targets * self.passes, layout._replace(rows=rows))
+        source, target = (self._drop_tokens(side, rng) for side in (batch.source, batch.target))
+        return batch._replace(source=source, target=target)
 
-    def _drop_tokens(self, tokens: Tokens) -> Tokens:
-        ids = tokens.ids
-        dropped = torch.rand(ids.shape, device=ids.device) < self.config.token_dropout
-        return tokens._replace(ids=ids.masked_fill(dropped & (ids > END), MASK))
+    def _drop_tokens(self, tokens: Tokens, rng: np.random.Generator) -> Tokens:
+        dropped = torch.from_numpy(rng.random(tokens.ids.shape) < self.config.token_dropout)
+        return tokens._replace(ids=tokens.ids.masked_fill(dropped & (tokens.ids > END), MASK))
 
     def forward(self, batch: Batch) -> Tensor:
         """The loss, summed over target tokens."""
-        if self.config.token_dropout:
-            source, target = map(self._drop_tokens, (batch.source, batch.target))
-            batch = batch._replace(source=source, target=target)
         states = self.network(batch).unflatten(0, (self.passes, -1))
         return smoothed_kl(
             states,

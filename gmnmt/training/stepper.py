@@ -1,12 +1,15 @@
 """One update of the weights."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
+from contextvars import copy_context
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from gmnmt.batch import Layout
 from gmnmt.checkpoint import Model
 from gmnmt.config import Config
 from gmnmt.corpus.batching import BatchPlan
@@ -15,12 +18,24 @@ from gmnmt.corpus.masking import Masker
 from gmnmt.hardware import autocast, choose_dtype, release_free_memory
 from gmnmt.models.decoder import DecoderLayer
 from gmnmt.models.graph_encoder import GraphLayer
+from gmnmt.models.layers import dropout_generator
 from gmnmt.training.objective import Objective
 from gmnmt.training.optimizer import Optimizer
 from gmnmt.training.ranks import Ranks
 from gmnmt.training.schedule import share_of_peak
+from gmnmt.workers import map_on_cores, worker_count
 
 _RELEASE_EVERY = 20
+_FEWEST_TOKENS_A_CORE = 512
+
+
+def _shares_randomness(network: nn.Module) -> bool:
+    """Torch's own dropout draws from one generator, in an order that threads would not repeat."""
+    return any(
+        isinstance(part, nn.Dropout | nn.MultiheadAttention)
+        or (isinstance(part, nn.RNNBase) and part.dropout)
+        for part in network.modules()
+    )
 
 
 class Stepper:
@@ -42,7 +57,16 @@ class Stepper:
         self.total_updates = min(filter(None, (for_epochs, train.updates)))
         self.optimizer = Optimizer(self.network, train, config.model.size, self.dtype)
         self.objective = Objective(self.network, train, Masker(train.hide, model.codec.source))
-        if device.type == "cuda" if train.compile is None else train.compile:
+        compiles = device.type == "cuda" if train.compile is None else train.compile
+        self._parts = 1
+        if (
+            device.type == "cpu"
+            and ranks.count == 1
+            and not compiles
+            and not _shares_randomness(self.network)
+        ):
+            self._parts = min(worker_count(), max(1, train.batch_tokens // _FEWEST_TOKENS_A_CORE))
+        if compiles:
             # Layer by layer, since layers of a kind then share one compilation.
             for layer in self.network.modules():
                 if isinstance(layer, GraphLayer | DecoderLayer):
@@ -60,13 +84,12 @@ class Stepper:
         own = numbers[self.ranks.rank :: self.ranks.count]
         total = torch.zeros((), device=self.device)
         for number in own:
-            rng = np.random.default_rng([self.config.seed, number, 1])
-            self._seed_dropout(int(rng.integers(2**62)))
-            batch = self.objective.batch(self.dataset, *self.plan[number], rng).to(self.device)
+            if self._parts > 1:
+                total += self._backward_on_cores(number, tokens)
+                continue
             holds_back = isinstance(self._loss, DistributedDataParallel) and number != own[-1]
             with self._loss.no_sync() if holds_back else nullcontext():  # type: ignore[operator]
-                with autocast(self.device, self.dtype):
-                    loss = self._loss(batch) / tokens
+                loss = self._forward(number, 0, *self.plan[number]) / tokens
                 # DistributedDataParallel takes the mean of the ranks' gradients; we want the sum.
                 (loss * self.ranks.count).backward()
             total += loss.detach()
@@ -78,8 +101,38 @@ class Stepper:
             release_free_memory()
         return total, tokens
 
-    def _seed_dropout(self, seed: int) -> None:
+    def _forward(self, number: int, part: int, sentences: np.ndarray, layout: Layout) -> Tensor:
+        rng = np.random.default_rng([self.config.seed, number, part + 1])
+        seed = int(rng.integers(2**62))
+        generator = torch.default_generator if self._parts == 1 else torch.Generator()
+        generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        else:
-            torch.default_generator.manual_seed(seed)
+        batch = self.objective.batch(self.dataset, sentences, layout, rng).to(self.device)
+        if self._parts > 1:
+            dropout_generator.set(generator)
+        with autocast(self.device, self.dtype):
+            return self._loss(batch)
+
+    def _backward_on_cores(self, number: int, tokens: int) -> Tensor:
+        """Each core takes some of the batch's rows from input to gradients, on its own."""
+        (sentences, (rows, widths)), weights = self.plan[number], [*self.network.parameters()]
+
+        def gradients(part: int) -> tuple[Tensor, Sequence[Tensor | None]]:
+            own = parts == part
+            layout = Layout(rows[own] - rows[own][0], widths)
+            loss = self._forward(number, part, sentences[own], layout) / tokens
+            return loss.detach(), torch.autograd.grad(loss, weights, allow_unused=True)
+
+        parts = rows * self._parts // (rows[-1] + 1)
+        # A copy of the context, so that a part's generator is forgotten afterwards.
+        results = map_on_cores(
+            lambda n: copy_context().run(gradients, n), np.unique(parts).tolist()
+        )
+        for _, found in results:
+            for weight, gradient in zip(weights, found, strict=True):
+                if gradient is not None:
+                    weight.grad = (
+                        gradient.contiguous() if weight.grad is None else weight.grad + gradient
+                    )
+        return torch.stack([loss for loss, _ in results]).sum()
