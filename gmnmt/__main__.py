@@ -1,6 +1,4 @@
-import sys
-
-from gmnmt.cli import main
+from gmnmt.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

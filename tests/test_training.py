@@ -7,12 +7,16 @@ import pytest
 import torch
 from conftest import TINY
 from safetensors.torch import load_file
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from gmnmt import Translator
+from gmnmt import Translator, hardware
 from gmnmt.batch import collate
 from gmnmt.checkpoint import export_model, mean_weights
+from gmnmt.corpus.dataset import Dataset
 from gmnmt.errors import InputError
 from gmnmt.files import locked
+from gmnmt.training.ranks import Ranks
+from gmnmt.training.start import new_model, prepare_run
 from gmnmt.training.state import TrainingState
 from gmnmt.training.stepper import Stepper
 
@@ -160,21 +164,52 @@ def test_two_ranks_equal_one_and_resume(scenes, tmp_path):
     torch.testing.assert_close(*matrices, atol=1e-5, rtol=0)
 
 
+def stepper_of(scenes, *changes):
+    config = scenes.config(TINY, *changes)
+    prepared = prepare_run(config, scenes.data)
+    dataset = Dataset(prepared, "train", config)
+    return Stepper(new_model(config, prepared), dataset, config, torch.device("cpu"), Ranks())
+
+
+QUIET = {"model.dropout": 0, "train.photo_dropout": 0, "train.precision": "fp32"}
+
+
 @pytest.mark.parametrize("tokens", [256, 1024], ids=["one core", "split among cores"])
 def test_accumulating_two_batches_gives_the_gradient_of_their_union(scenes, monkeypatch, tokens):
-    from gmnmt.corpus.dataset import Dataset
-    from gmnmt.training.ranks import Ranks
-    from gmnmt.training.start import new_model, prepare_run
-
-    quiet = {"model.dropout": 0, "train.photo_dropout": 0, "train.precision": "fp32"}
-    config = scenes.config(TINY, quiet, {"train.accumulate": 2, "train.batch_tokens": tokens})
-    prepared = prepare_run(config, scenes.data)
-    dataset, model = Dataset(prepared, "train", config), new_model(config, prepared)
-    stepper = Stepper(model, dataset, config, torch.device("cpu"), Ranks())
-    rows = [*stepper.plan[0][0], *stepper.plan[1][0]]
+    stepper = stepper_of(scenes, QUIET, {"train.accumulate": 2, "train.batch_tokens": tokens})
+    dataset, rows = stepper.dataset, [*stepper.plan[0][0], *stepper.plan[1][0]]
     union = collate([dataset[row] for row in rows], [dataset.target(row) for row in rows])
-    embedding, seen = model.network.source_embedding, []
+    embedding, seen = stepper.network.source_embedding, []
     [expected] = torch.autograd.grad(stepper.objective(union) / len(union.gold), embedding)
     monkeypatch.setattr(stepper.optimizer, "step", lambda _: seen.append(embedding.grad))
     stepper.update(1)
     torch.testing.assert_close(seen[0], expected)
+
+
+def test_an_update_has_no_operation_that_would_wait_for_a_gpu(scenes):
+    stepper = stepper_of(scenes, NOISY)
+    seen = set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            seen.add(operation.overloadpacket.__name__)
+            return operation(*args, **(kwargs or {}))
+
+    with Watch():
+        stepper.update(1)
+    assert "index_add_" in seen
+    assert not seen & {"_local_scalar_dense", "item", "nonzero", "masked_select", "equal"}
+
+
+def test_compiled_layers_give_the_same_loss(scenes):
+    expected, _ = stepper_of(scenes, QUIET).update(1)
+    # Traced as on a GPU, but without the minutes of generating code.
+    with torch.compiler.set_stance(force_backend="eager"):
+        loss, _ = stepper_of(scenes, QUIET, {"train.compile": True}).update(1)
+    torch.testing.assert_close(loss, expected)
+
+
+@pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_precision_follows_the_processor(monkeypatch, native, dtype):
+    monkeypatch.setattr(hardware, "cpu_has", lambda _: native)
+    assert hardware.choose_dtype("auto", torch.device("cpu")) == dtype

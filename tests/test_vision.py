@@ -37,7 +37,10 @@ def scene():
 
 
 def test_the_shipped_model_without_a_photo():
-    assert Translator.load().translate(["A man's dog runs."]) == ["Der Hund eines Mannes rennt."]
+    translator = Translator.load()
+    assert translator.translate(["Two dogs play in the snow."]) == ["Zwei Hunde spielen im Schnee."]
+    written = translator.codec.ordinary_text(["der", "hund", "eines", "mannes", "rennt", "."])
+    assert written == "Der Hund eines Mannes rennt."
 
 
 def test_the_shipped_model_with_a_photo(hub):

@@ -1,6 +1,7 @@
 """The command line: arguments in, text out. Commands import what they need when they run."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -35,6 +36,14 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     elif rest:
         parser.error(f"unrecognised arguments: {' '.join(rest)}")
     return parsed
+
+
+def program() -> NoReturn:
+    """The entry point. Searching torch's many objects for garbage would slow a short run."""
+    gc.set_threshold(100_000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

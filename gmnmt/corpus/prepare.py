@@ -100,30 +100,29 @@ def prepare(
     if config.data.imported:
         prepared = _open_imported(config.data.imported, view, config)
     else:
-        if config.data.features and view == "boxes":
-            raise InputError("imported .npy features have no boxes: choose another model.encoder")
         corpus = _read_corpus(config, data_folder, only)
-        folder = _prepare_text(corpus, config, data_folder, codec)
-        prepared = Prepared.open(folder, config.data.features if view else None)
-        if (
-            view == "grid"
-            and prepared.store
-            and feature_key(min(corpus.ids), view) not in prepared.store
-        ):
-            raise InputError(f"{config.data.features} has pooled features; this needs a grid")
-        if view and corpus.paths:
-            store = extract_features(prepared, corpus.paths, view, config, data_folder)
-            prepared = replace(prepared, store=store)
-    if (
-        view == "boxes"
-        and prepared.store
-        and not only
-        and not prepared.coverage["train"]["with_boxes"]
-    ):
-        raise InputError("no training sentence has a box: is data.entities for these sentences?")
+        prepared = Prepared.open(_prepare_text(corpus, config, data_folder, codec))
+        if view and corpus.ids:
+            prepared = replace(prepared, store=_store(prepared, corpus, view, config, data_folder))
     for split in prepared.coverage:
         log.info("%s", prepared.describe(split))
     return prepared
+
+
+def _store(
+    prepared: Prepared, corpus: _Corpus, view: View, config: Config, data_folder: Path
+) -> FeatureStore:
+    if imported := config.data.features:
+        store = FeatureStore(imported)
+        if feature_key(min(corpus.ids), view) not in store:
+            raise InputError(
+                f"{imported} has no {view} features, which {config.model.encoder} needs"
+            )
+        return store
+    training = prepared.coverage.get("train")
+    if view == "boxes" and training and not training["with_boxes"]:
+        raise InputError("no training sentence has a box: is data.entities for these sentences?")
+    return extract_features(prepared, corpus.paths, view, config, data_folder)
 
 
 def _read_corpus(config: Config, data_folder: Path, only: str | None) -> _Corpus:

@@ -25,7 +25,8 @@ class Softmax(nn.Module):
     """Over the last dimension."""
 
     def forward(self, scores: Tensor) -> Tensor:
-        if scores.shape[-1] * scores.element_size() < 64 and scores.numel() > 2048:
+        short = scores.shape[-1] * scores.element_size() < 64
+        if short and scores.is_cpu and scores.numel() > 2048:
             # Rows shorter than a CPU's vectors take ten times as long as columns do.
             return scores.permute(2, 0, 1).contiguous().softmax(0).permute(1, 2, 0).contiguous()
         return scores.softmax(-1)

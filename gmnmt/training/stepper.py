@@ -29,13 +29,13 @@ _RELEASE_EVERY = 20
 _FEWEST_TOKENS_A_CORE = 512
 
 
-def _shares_randomness(network: nn.Module) -> bool:
-    """Torch's own dropout draws from one generator, in an order that threads would not repeat."""
-    return any(
-        isinstance(part, nn.Dropout | nn.MultiheadAttention)
-        or (isinstance(part, nn.RNNBase) and part.dropout)
-        for part in network.modules()
-    )
+def _parts_a_batch(network: nn.Module, batch_tokens: int) -> int:
+    """How many cores can each take a part of a batch."""
+    for module in network.modules():
+        recurrent = isinstance(module, nn.RNNBase) and module.dropout
+        if recurrent or isinstance(module, nn.Dropout | nn.MultiheadAttention):
+            return 1  # These draw from one generator, in an order that threads would not repeat.
+    return min(worker_count(), max(1, batch_tokens // _FEWEST_TOKENS_A_CORE))
 
 
 class Stepper:
@@ -58,14 +58,8 @@ class Stepper:
         self.optimizer = Optimizer(self.network, train, config.model.size, self.dtype)
         self.objective = Objective(self.network, train, Masker(train.hide, model.codec.source))
         compiles = device.type == "cuda" if train.compile is None else train.compile
-        self._parts = 1
-        if (
-            device.type == "cpu"
-            and ranks.count == 1
-            and not compiles
-            and not _shares_randomness(self.network)
-        ):
-            self._parts = min(worker_count(), max(1, train.batch_tokens // _FEWEST_TOKENS_A_CORE))
+        alone_on_cpu = device.type == "cpu" and ranks.count == 1 and not compiles
+        self._parts = _parts_a_batch(self.network, train.batch_tokens) if alone_on_cpu else 1
         if compiles:
             # Layer by layer, since layers of a kind then share one compilation.
             for layer in self.network.modules():
@@ -82,24 +76,17 @@ class Stepper:
         numbers = range((step - 1) * self.batches_an_update, step * self.batches_an_update)
         tokens = sum(map(self.plan.target_tokens, numbers))
         own = numbers[self.ranks.rank :: self.ranks.count]
-        total = torch.zeros((), device=self.device)
-        for number in own:
-            if self._parts > 1:
-                total += self._backward_on_cores(number, tokens)
-                continue
-            holds_back = isinstance(self._loss, DistributedDataParallel) and number != own[-1]
-            with self._loss.no_sync() if holds_back else nullcontext():  # type: ignore[operator]
-                loss = self._forward(number, 0, *self.plan[number]) / tokens
-                # DistributedDataParallel takes the mean of the ranks' gradients; we want the sum.
-                (loss * self.ranks.count).backward()
-            total += loss.detach()
+        if self._parts > 1:
+            losses = [self._backward_on_cores(number, tokens) for number in own]
+        else:
+            losses = [self._backward(number, tokens, last=number == own[-1]) for number in own]
         if self.config.train.clip_value:
             nn.utils.clip_grad_value_(self.network.parameters(), self.config.train.clip_value)
         self.optimizer.step(share_of_peak(step, self.total_updates, self.config.train))
         self.network.zero_grad()
         if not self.config.train.pack and step % _RELEASE_EVERY == 0:
             release_free_memory()
-        return total, tokens
+        return torch.stack(losses).sum(), tokens
 
     def _forward(self, number: int, part: int, sentences: np.ndarray, layout: Layout) -> Tensor:
         rng = np.random.default_rng([self.config.seed, number, part + 1])
@@ -113,6 +100,14 @@ class Stepper:
             dropout_generator.set(generator)
         with autocast(self.device, self.dtype):
             return self._loss(batch)
+
+    def _backward(self, number: int, tokens: int, last: bool) -> Tensor:
+        holds_back = isinstance(self._loss, DistributedDataParallel) and not last
+        with self._loss.no_sync() if holds_back else nullcontext():  # type: ignore[operator]
+            loss = self._forward(number, 0, *self.plan[number]) / tokens
+            # DistributedDataParallel takes the mean of the ranks' gradients; we want the sum.
+            (loss * self.ranks.count).backward()
+        return loss.detach()
 
     def _backward_on_cores(self, number: int, tokens: int) -> Tensor:
         """Each core takes some of the batch's rows from input to gradients, on its own."""
@@ -131,8 +126,8 @@ class Stepper:
         )
         for _, found in results:
             for weight, gradient in zip(weights, found, strict=True):
-                if gradient is not None:
-                    weight.grad = (
-                        gradient.contiguous() if weight.grad is None else weight.grad + gradient
-                    )
+                if gradient is not None and weight.grad is not None:
+                    weight.grad = weight.grad + gradient
+                elif gradient is not None:
+                    weight.grad = gradient.contiguous()
         return torch.stack([loss for loss, _ in results]).sum()
