@@ -22,21 +22,27 @@ def compute_dtype(weight: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
 
 
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`, by the faster of torch's two CPU libraries.
 
     Torch gives float32 products to MKL, which leaves AVX-512 unused on AMD. oneDNN uses it.
     """
-    large = x.numel() >= _ROW_STEP // 2 * x.shape[-1]
-    if not (large and _AMD_AVX512 and x.is_cpu and compute_dtype(weight) == torch.float32):
+    if not x.is_cpu or x.numel() < _ROW_STEP // 2 * x.shape[-1]:
         return F.linear(x, weight, bias)
+    reroute = _AMD_AVX512 and compute_dtype(weight) == torch.float32
     if not torch.is_grad_enabled():
-        # It compiles a kernel for each shape, and searching meets every number of rows.
+        # oneDNN compiles a kernel for each shape, and searching meets every number of rows.
         rows = x.flatten(0, -2)
         padded = F.pad(rows, (0, 0, 0, -len(rows) % _ROW_STEP)) if len(rows) % _ROW_STEP else rows
-        product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
+        product = _onednn_linear(padded, weight, bias) if reroute else F.linear(padded, weight, bias)
         return product[: len(rows)].unflatten(0, x.shape[:-1])
-    # That has no gradient, but a 1 x 1 convolution has; a dilated one always goes to oneDNN.
+    if not reroute:
+        return F.linear(x, weight, bias)
+    # oneDNN's product has no gradient, but a 1 x 1 convolution has, and a dilated one goes there.
     image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
     product = F.conv2d(image, weight[:, :, None, None], bias, dilation=2)
     return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
