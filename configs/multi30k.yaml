@@ -2,7 +2,7 @@
 text:
   vocabulary: nested
 vision:
-  box_threshold: 0.7  # Leaves about as many boxes a phrase as Entities has.
+  box_threshold: 0.85  # Few boxes a phrase, as in Entities, on which the model trains.
 model:
   size: 160
   feed_forward: 320
