@@ -38,7 +38,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         # oneDNN compiles a kernel for each shape, and searching meets every number of rows.
         rows = x.flatten(0, -2)
         padded = F.pad(rows, (0, 0, 0, -len(rows) % _ROW_STEP)) if len(rows) % _ROW_STEP else rows
-        product = _onednn_linear(padded, weight, bias) if reroute else F.linear(padded, weight, bias)
+        product = (
+            _onednn_linear(padded, weight, bias) if reroute else F.linear(padded, weight, bias)
+        )
         return product[: len(rows)].unflatten(0, x.shape[:-1])
     if not reroute:
         return F.linear(x, weight, bias)
