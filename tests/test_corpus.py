@@ -8,6 +8,7 @@ import pytest
 from conftest import TINY
 from PIL import Image
 
+from gmnmt.batch import Graph
 from gmnmt.config import HideConfig
 from gmnmt.config_files import load_config
 from gmnmt.constants import MASK
@@ -179,3 +180,6 @@ def test_each_subword_of_a_hidden_word_becomes_one_mask(scenes):
     masked = masker(graph, np.random.default_rng(0))
     assert np.flatnonzero(masked.tokens == MASK).tolist() == sorted(set(graph.edges[:, 0]))
     assert (masked.tokens == MASK).sum() > 4
+    rng = np.random.default_rng(0)
+    assert (masker(Graph(graph.tokens, graph.nodes), rng).tokens[:-1] == MASK).all()
+    assert (masker(Graph(graph.tokens), rng).tokens != MASK).all()

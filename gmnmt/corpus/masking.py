@@ -38,7 +38,8 @@ class Masker:
         """[words] whether each is hidden, and [subwords] the word of each."""
         subwords = self.side.vocabulary.decode(graph.tokens[:-1].tolist())
         words, word_of = join_subwords(subwords), np.array(word_of_each(subwords), int)
-        allowed = np.full(len(words), not self.config.only_with_box)
+        whole_photo = len(graph.nodes) > 0 and not len(graph.edges)  # It serves every word.
+        allowed = np.full(len(words), whole_photo or not self.config.only_with_box)
         allowed[word_of[graph.edges[:, 0]]] = True
         hidden = allowed & (rng.random(len(words)) < [self._chance(word) for word in words])
         if self.config.nouns and words:
@@ -50,7 +51,7 @@ class Masker:
         """Each subword of a hidden word becomes one mask token, so the edges still hold."""
         config = self.config
         hides = config.colours or config.people or config.others or config.nouns
-        if not hides or (config.only_with_box and not len(graph.edges)):
+        if not hides or (config.only_with_box and not len(graph.nodes)):
             return graph
         hidden, word_of = self.choose(graph, rng)
         return replace(
