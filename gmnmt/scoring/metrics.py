@@ -8,6 +8,7 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from gmnmt.scoring.cider import cider
 
 References = Sequence[Sequence[str]]  # for each sentence, its references
+_LINES_A_CHUNK = 400
 
 
 def streams(references: References) -> list[list[Any]]:
@@ -28,14 +29,22 @@ def bleu(hypotheses: Sequence[str], references: References, order: int = 4) -> f
     return bleu_metric(True, order).corpus_score(hypotheses, streams(references)).score
 
 
+def _in_chunks(metric: Any, hypotheses: Sequence[str], references: References) -> float:
+    """`corpus_score`, without holding the n-grams of every reference at once."""
+    columns, statistics = streams(references), []
+    for start in range(0, len(hypotheses), _LINES_A_CHUNK):
+        rows = slice(start, start + _LINES_A_CHUNK)
+        statistics += metric._extract_corpus_statistics(
+            hypotheses[rows], [c[rows] for c in columns]
+        )
+    return float(metric._aggregate_and_compute(statistics).score)
+
+
 def translation_scores(
     hypotheses: Sequence[str], references: References, tokenized: bool
 ) -> dict[str, Any]:
     metrics = {"bleu": bleu_metric(tokenized), "chrf": CHRF(), "ter": TER()}
-    columns = streams(references)
-    scores = {
-        name: metric.corpus_score(hypotheses, columns).score for name, metric in metrics.items()
-    }
+    scores = {name: _in_chunks(metric, hypotheses, references) for name, metric in metrics.items()}
     signatures = {name: str(metric.get_signature()) for name, metric in metrics.items()}
     return {**{name: round(score, 2) for name, score in scores.items()}, "signatures": signatures}
 
