@@ -66,21 +66,24 @@ def _abbreviations(language: str) -> tuple[set[str], set[str]]:
     return {*listed, *_UNITS}, {p.split()[0] for p in listed if p.endswith("#numeric_only#")}
 
 
-def _full_stop_apart(word: str, following: str, language: str) -> list[str]:
-    """In lowercase text, Moses takes any full stop inside a line for an abbreviation's."""
+def _full_stop_apart(word: str, language: str) -> list[str]:
+    """In lowercase text, Moses takes a full stop before a letter for an abbreviation's."""
     stem = word.removesuffix(".")
-    if stem in (word, "") or "." in stem:
+    if stem in (word, "") or "." in stem or stem in _abbreviations(language)[0]:
         return [word]
-    anywhere, before_numbers = _abbreviations(language)
-    abbreviated = stem in anywhere or (stem in before_numbers and following[:1].isdigit())
-    return [word] if abbreviated else [stem, "."]
+    return [stem, "."]
+
+
+def _ends_sentence(words: list[str], place: int, language: str) -> bool:
+    if words[place] == "." and words[place + 1][0].isdigit():
+        return words[place - 1] not in _abbreviations(language)[1]
+    return words[place] in _SENTENCE_ENDS
 
 
 def split_sentences(words: list[str], language: str) -> list[list[str]]:
     """Cut a paragraph into sentences: a model trained on single ones would drop all but one."""
-    pairs = zip(words, [*words[1:], ""], strict=False)
-    words = [part for pair in pairs for part in _full_stop_apart(*pair, language)]
-    ends = {place for place, word in enumerate(words) if word in _SENTENCE_ENDS}
+    words = [part for word in words for part in _full_stop_apart(word, language)]
+    ends = {place for place in range(len(words) - 1) if _ends_sentence(words, place, language)}
     quotes = [place for place, word in enumerate(words) if word == "&quot;"]
     for opening, closing in zip(quotes[::2], quotes[1::2], strict=False):
         if closing - 1 in ends:
