@@ -7,6 +7,8 @@ BIN   := .venv/bin
 READY := .venv/.ready
 TOOLS := .venv/.tools
 PIP   := $(BIN)/pip install --quiet --constraint constraints.txt
+# The default editable install loses to a clone named gmnmt that lies beside the user's script.
+EDITABLE := --config-settings editable_mode=compat --editable
 
 # IMAGES is one folder, or several with spaces between them.
 comma  := ,
@@ -51,11 +53,11 @@ bench: $(READY) .venv-peers/.ready
 $(READY): setup.cfg constraints.txt
 	@echo "Installing into .venv" >&2
 	@$(PYTHON) -m venv .venv
-	@$(PIP) --editable ".[vision,plots,positions,tensorboard]" >&2
+	@$(PIP) $(EDITABLE) ".[vision,plots,positions,tensorboard]" >&2
 	@touch $@
 
 $(TOOLS): $(READY)
-	@$(PIP) --editable ".[test]" >&2
+	@$(PIP) $(EDITABLE) ".[test]" >&2
 	@touch $@
 
 .venv-peers/.ready: scripts/bench/peers.txt constraints.txt

@@ -3,7 +3,6 @@
 import difflib
 import os
 from collections.abc import Iterable, Mapping
-from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -44,7 +43,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def find_config(name: str | Path, beside: Path = Path()) -> Path:
     """A YAML file, given by its path or by the name of a built-in one."""
-    built_in = Path(str(resources.files("gmnmt.configs")))
+    # Inside the package once it is installed, and beside it in a checkout.
+    built_in = next(p / "configs" for p in Path(__file__).parents if (p / "configs").is_dir())
     file = f"{str(name).removesuffix('.yaml')}.yaml"
     for path in (beside / name, beside / file, built_in / file):
         if os.path.isfile(path):  # noqa: PTH113 (Path's raises on a name too long to exist)

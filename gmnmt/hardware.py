@@ -66,6 +66,12 @@ def tune_process() -> None:
         libc.mallopt(_M_ARENA_MAX, 1)  # Those limits hold only in the main thread's arena.
 
 
+def cap_kernel_caches() -> None:
+    """Each of oneDNN's kernels takes half a megabyte, and length buckets need thousands."""
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "256")
+
+
 def release_free_memory() -> None:
     """Kernels cached for ever new shapes split the heap's free blocks, which then pile up."""
     if libc := _glibc():

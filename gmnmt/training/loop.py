@@ -42,6 +42,8 @@ log = logging.getLogger(__name__)
 def train(config: Config, run: Path, data_folder: Path = DATA_FOLDER) -> list[dict[str, Any]]:
     """Returns a row of metrics for each validation. The best model is left in `run`."""
     hardware.tune_process()
+    if not config.train.pack:
+        hardware.cap_kernel_caches()
     config, start = starting_point(config)
     device = hardware.choose_device(config.train.device)
     with joined(device) as ranks, run_folder.claimed(run, config) if ranks.leads else nullcontext():
