@@ -11,7 +11,6 @@ from gmnmt.config import VisionConfig
 from gmnmt.constants import BOXES_PER_PHRASE
 from gmnmt.graph import pretrained
 from gmnmt.graph.phrases import Phrase
-from gmnmt.hardware import autocast, choose_dtype
 from gmnmt.text.tokenizer import unescape
 
 if TYPE_CHECKING:
@@ -76,15 +75,13 @@ class Seen(NamedTuple):
 class Detector:
     def __init__(self, config: VisionConfig, device: torch.device) -> None:
         name, self.device = config.detector, device
-        self._model = pretrained.load(
-            lambda hub: hub.OwlViTForObjectDetection.from_pretrained, name, use_safetensors=True
-        ).to(device)
-        self._tokenizer = pretrained.load(lambda hub: hub.AutoTokenizer.from_pretrained, name)
+        self._model = pretrained.load_network("OwlViTForObjectDetection", name, device)
+        self._tokenizer = pretrained.load("AutoTokenizer.from_pretrained", name)
         self._normalise = pretrained.Normaliser(name, self._model.config.vision_config.image_size)
 
     @torch.inference_mode()
     def see(self, photo: "Image") -> Seen:
-        with autocast(self.device, choose_dtype("auto", self.device)):
+        with pretrained.fastest_precision(self.device):
             cells = self._model.image_embedder(self._normalise([photo]).to(self.device))[0].float()
         states = cells.flatten(1, 2)
         centres, sizes = self._model.box_predictor(states, cells)[0].chunk(2, dim=1)
@@ -94,8 +91,6 @@ class Detector:
     @torch.inference_mode()
     def find(self, seen: Seen, texts: Sequence[str]) -> list[np.ndarray]:
         """For each text, the rows of `best_distinct`."""
-        if not texts:
-            return []
         tokens = self._tokenizer(
             [_PROMPT.format(text) for text in texts],
             padding=True,

@@ -13,7 +13,6 @@ from gmnmt.config import View, VisionConfig
 from gmnmt.errors import InputError
 from gmnmt.graph import pretrained
 from gmnmt.graph.phrases import Box
-from gmnmt.hardware import autocast, choose_dtype
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -63,7 +62,7 @@ class PhotoFeatures:
 def _shortened(config: VisionConfig) -> Any:
     """The model's settings, without the layers (a ResNet's stages) after the chosen one."""
     name, layer = config.extractor, config.layer
-    settings = pretrained.load(lambda hub: hub.AutoConfig.from_pretrained, name)
+    settings = pretrained.load("AutoConfig.from_pretrained", name)
     staged = settings.model_type == "resnet"
     if settings.model_type not in _KINDS:
         raise InputError(f"{name} is a {settings.model_type}, not one of {', '.join(_KINDS)}")
@@ -73,10 +72,8 @@ def _shortened(config: VisionConfig) -> Any:
     if layer and layer > depth:
         raise InputError(f"vision.layer is {layer}, but {name} has only {depth}")
     if staged:
-        settings.depths, settings.hidden_sizes = (
-            settings.depths[:layer],
-            settings.hidden_sizes[:layer],
-        )
+        settings.depths = settings.depths[:layer]
+        settings.hidden_sizes = settings.hidden_sizes[:layer]
     else:
         settings.num_hidden_layers = layer or depth
     return settings
@@ -87,16 +84,11 @@ class Extractor:
         self.config, self.device = config, device
         self.revision: str | None = None
         self._model = None
-        if config.extractor != PIXELS:
+        if (name := config.extractor) != PIXELS:
             settings = _shortened(config)
-            self._model = pretrained.load(
-                lambda hub: hub.AutoModel.from_pretrained,
-                config.extractor,
-                config=settings,
-                use_safetensors=True,
-            ).to(device)
-            self._normalise = pretrained.Normaliser(config.extractor, config.resolution)
-            self.revision = pretrained.revision(config.extractor)
+            self._model = pretrained.load_network("AutoModel", name, device, config=settings)
+            self._normalise = pretrained.Normaliser(name, config.resolution)
+            self.revision = pretrained.revision(name)
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence["Image"]) -> list[PhotoFeatures]:
@@ -104,7 +96,7 @@ class Extractor:
             colours = pretrained.pixels(photos, self.config.resolution) / 64 - 2
             states = F.pixel_unshuffle(F.adaptive_avg_pool2d(colours, 32), 2)
         else:
-            with autocast(self.device, choose_dtype("auto", self.device)):
+            with pretrained.fastest_precision(self.device):
                 output = self._model(pixel_values=self._normalise(photos).to(self.device))
             states = output.last_hidden_state.float().cpu()
         if states.ndim == 4:

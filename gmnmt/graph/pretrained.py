@@ -1,7 +1,8 @@
 """Loading pretrained vision models by name, without running any code of theirs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from gmnmt.errors import InputError, import_extra
 from gmnmt.files import digest, file_digest
+from gmnmt.hardware import autocast, choose_dtype
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -35,13 +37,13 @@ def _quiet(logs: Any) -> Iterator[None]:
             logs.enable_progress_bar()
 
 
-def load(pick: Callable[[Any], Callable[..., Any]], name: str, **options: Any) -> Any:
-    """Call the loader that `pick` takes from transformers, on the local cache if it can."""
+def load(loader: str, name: str, **options: Any) -> Any:
+    """Call the function `transformers.<loader>`, on the local cache if it can."""
     transformers = import_extra("transformers", "vision")
     with _quiet(transformers.logging), torch.random.fork_rng(devices=[]):
         for offline in (True, False):
             try:
-                return pick(transformers)(
+                return attrgetter(loader)(transformers)(
                     name, local_files_only=offline, trust_remote_code=False, **options
                 )
             except (OSError, ValueError, RuntimeError) as error:
@@ -52,18 +54,28 @@ def load(pick: Callable[[Any], Callable[..., Any]], name: str, **options: Any) -
     )
 
 
+def load_network(kind: str, name: str, device: torch.device, **options: Any) -> Any:
+    """`kind` is a model class of transformers. Pickled weights are refused."""
+    return load(f"{kind}.from_pretrained", name, use_safetensors=True, **options).to(device)
+
+
+def fastest_precision(device: torch.device) -> torch.autocast:
+    """For encoding photos. A run's own precision has no say, since all runs share one store."""
+    return autocast(device, choose_dtype("auto", device))
+
+
 def revision(name: str) -> str | None:
     """The hub commit that the cache holds."""
     if Path(name).is_dir():
         return None
-    return Path(load(lambda hub: hub.utils.cached_file, name, filename="config.json")).parent.name
+    return Path(load("utils.cached_file", name, filename="config.json")).parent.name
 
 
 class Normaliser:
     """Squashes whole photos to a square, so that boxes keep their places, and scales the values."""
 
     def __init__(self, name: str, resolution: int) -> None:
-        settings, _ = load(lambda hub: hub.ImageProcessingMixin.get_image_processor_dict, name)
+        settings, _ = load("ImageProcessingMixin.get_image_processor_dict", name)
         self.mean = 255 * torch.tensor(settings["image_mean"])[:, None, None]
         self.deviation = 255 * torch.tensor(settings["image_std"])[:, None, None]
         self.resolution = resolution
