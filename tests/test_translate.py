@@ -11,6 +11,8 @@ from PIL import Image, ImageDraw
 
 from gmnmt import InputError, Translator
 from gmnmt.graph.extractor import Extractor
+from gmnmt.graph.store import FeatureStore
+from gmnmt.inference.splits import open_split
 
 SENTENCE = "A circle is left of a square."
 BOXES = {"a circle": [(0.1, 0.35, 0.4, 0.65)], "a square": [(0.6, 0.35, 0.9, 0.65)]}
@@ -47,6 +49,17 @@ def test_one_photo_with_many_sentences_is_encoded_once(translator, monkeypatch):
     monkeypatch.setattr(Extractor, "__call__", lambda s, p: calls.append(p) or extract(s, p))
     translator.translate([SENTENCE] * 5, [RED_BLUE] * 5, phrases=[BOXES] * 5)
     assert len(calls) == 1
+
+
+def test_a_split_reads_its_features_once_a_pass(translator, trained, monkeypatch):
+    engine, keys, read = translator.engine, [], FeatureStore.__getitem__
+    dataset = open_split(engine.model, trained, "val")
+    expected = engine.best_lines([dataset[row] for row in range(len(dataset))])
+    monkeypatch.setattr(FeatureStore, "__getitem__", lambda s, k: keys.append(k) or read(s, k))
+    assert engine.best_lines(dataset) == expected
+    assert len(keys) == len(dataset)
+    engine.log_probs(dataset, [dataset.target(row) for row in range(len(dataset))])
+    assert len(keys) == 2 * len(dataset)
 
 
 def test_details_give_nbest_lists_scores_and_graphs(translator):

@@ -56,10 +56,8 @@ class Captioner:
         """As `caption`, with each token's log-probability, and yielded as they are made."""
         if isinstance(images, str) or not isinstance(images, Sequence):
             raise InputError("images must be a list of paths or Pillow images")
-        rules, codec = (
-            self.engine.rules(beam=beam, temperature=temperature),
-            self.engine.model.codec,
-        )
+        rules = self.engine.rules(beam=beam, temperature=temperature)
+        codec = self.engine.model.codec
         generator = torch.Generator().manual_seed(seed % 2**63)
         for start in range(0, len(images), _PHOTOS_A_BATCH):
             sights = self.viewer.look_at_all(images[start : start + _PHOTOS_A_BATCH])

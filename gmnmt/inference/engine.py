@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from gmnmt.config import Precision, SearchConfig
 from gmnmt.config_files import validate
 from gmnmt.constants import PAD, START, UNK
 from gmnmt.corpus.batching import token_batches
+from gmnmt.corpus.dataset import Dataset
 from gmnmt.errors import InputError
 from gmnmt.hardware import autocast, choose_device, choose_dtype
 from gmnmt.search import Hypothesis, search
@@ -23,11 +24,17 @@ from gmnmt.workers import map_on_cores, worker_count
 _SENTENCES_A_BATCH = {"cpu": 256, "cuda": 2048}
 _TYPICAL_LENGTH, _TYPICAL_BEAM = 20, 5
 _WORTH_SHARING = 32
+# Rescoring holds the probabilities of all a target's tokens at once, as a wide beam would.
+_RESCORING_BEAM = _TYPICAL_LENGTH
+
+Graphs = Dataset | Sequence[Graph]
 
 
-class Graphs(Protocol):
-    def __len__(self) -> int: ...
-    def __getitem__(self, row: int, /) -> Graph: ...
+def _source_lengths(graphs: Graphs) -> np.ndarray:
+    """With the end token. A dataset knows them without reading its features from disk."""
+    if isinstance(graphs, Dataset):
+        return graphs.lengths()[:, 0]
+    return np.array([len(graph.tokens) for graph in graphs])
 
 
 @dataclass(frozen=True)
@@ -65,13 +72,12 @@ class Engine:
     def device(self) -> torch.device:
         return torch.device(next(self.model.network.parameters()).device)
 
-    def _batches(self, graphs: Graphs, beam: int, workers: int = 1) -> list[list[int]]:
+    def _batches(self, lengths: np.ndarray, beam: int, workers: int = 1) -> list[list[int]]:
         """Long sentences and wide beams make batches smaller, so that memory stays flat."""
         most = self.batch_size or _SENTENCES_A_BATCH[self.device.type]
         most = max(1, most * _TYPICAL_BEAM // max(beam, _TYPICAL_BEAM))
-        if len(graphs) >= _WORTH_SHARING:
-            most = min(most, -(-len(graphs) // workers))
-        lengths = np.array([len(graphs[row].tokens) for row in range(len(graphs))])
+        if len(lengths) >= _WORTH_SHARING:
+            most = min(most, -(-len(lengths) // workers))
         order = np.argsort(-lengths, kind="stable")
         return [
             rows.tolist() for rows in token_batches(lengths, order, most * _TYPICAL_LENGTH, most)
@@ -80,19 +86,17 @@ class Engine:
     def search(
         self, graphs: Graphs, rules: SearchConfig, generator: torch.Generator | None = None
     ) -> list[list[Hypothesis]]:
-        network, device = self.model.network, self.device
+        network, device, lengths = self.model.network, self.device, _source_lengths(graphs)
 
         @torch.inference_mode()
         def search_rows(rows: list[int]) -> list[list[Hypothesis]]:
-            chosen = [graphs[row] for row in rows]
-            lengths = np.array([len(graph.tokens) for graph in chosen])
             with autocast(device, self.dtype):
-                memory = network.encode(collate(chosen).to(device))
-                return search(network, memory, lengths, rules, (UNK, PAD, START), generator)
+                memory = network.encode(collate([graphs[row] for row in rows]).to(device))
+                return search(network, memory, lengths[rows], rules, (UNK, PAD, START), generator)
 
         # Samples repeat only if they are drawn in one order.
         shared = device.type == "cpu" and not rules.temperature
-        batches = self._batches(graphs, rules.beam, worker_count() if shared else 1)
+        batches = self._batches(lengths, rules.beam, worker_count() if shared else 1)
         found = map_on_cores(search_rows, batches) if shared else map(search_rows, batches)
         by_row = dict(zip(chain(*batches), chain(*found), strict=True))
         return [by_row[row] for row in range(len(graphs))]
@@ -100,12 +104,10 @@ class Engine:
     def best_lines(self, graphs: Graphs, rules: SearchConfig | None = None) -> list[str]:
         """The best output for each graph, tokenised. A blank source gives a blank line."""
         found = self.search(graphs, rules or self.model.spec.search)
-        translating = self.model.spec.model.task == "translation"
+        blanks = (_source_lengths(graphs) == 1) & (self.model.spec.model.task == "translation")
         return [
-            ""
-            if translating and len(graphs[row].tokens) == 1
-            else " ".join(self.model.codec.target.decode(hypotheses[0].tokens))
-            for row, hypotheses in enumerate(found)
+            "" if blank else " ".join(self.model.codec.target.decode(best.tokens))
+            for blank, (best, *_) in zip(blanks, found, strict=True)
         ]
 
     @torch.inference_mode()
@@ -113,12 +115,11 @@ class Engine:
         """For each given target, the log-probability of each token and of the end."""
         network, device = self.model.network, self.device
         results: list[Any] = [None] * len(graphs)
-        for rows in self._batches(graphs, beam=4 * _TYPICAL_BEAM):
-            batch = collate([graphs[row] for row in rows], [targets[row] for row in rows]).to(
-                device
-            )
+        for rows in self._batches(_source_lengths(graphs), _RESCORING_BEAM):
+            wanted = [targets[row] for row in rows]
+            batch = collate([graphs[row] for row in rows], wanted).to(device)
             gold = network.log_probs(batch).gather(1, batch.gold[:, None])[:, 0].cpu()
-            parts = gold.split([len(targets[row]) + 1 for row in rows])
+            parts = gold.split([len(target) + 1 for target in wanted])
             for row, part in zip(rows, parts, strict=True):
                 results[row] = part.numpy()
         return results

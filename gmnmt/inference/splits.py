@@ -28,7 +28,7 @@ def open_split(
     run = record.Record.read(folder) if folder and (folder / record.FILE).exists() else None
     if run and not changes:
         config, prepared = run.config, run.prepared()
-        prepared.examples(split)
+        prepared.examples(split)  # Refuses an unknown split, and names the others.
         log.info("%s", prepared.describe(split))
     else:
         data = DataConfig(source=source, target=target)

@@ -81,7 +81,7 @@ class Translator:
     ) -> list[Translation]:
         """As `translate`, with n-best lists, scores and graphs."""
         rules = self.engine.rules(beam=beam, nbest=nbest)
-        lines = self._read(sentences, images, phrases, tokenized, True, first_line)
+        lines = self._read(sentences, images, phrases, tokenized, first_line, split=True)
         found = iter(self.engine.search([s.graph for line in lines for s in line], rules))
         return [
             Translation(self._join([next(found) for _ in line], nbest, tokenized), line)
@@ -98,9 +98,9 @@ class Translator:
     ) -> list[float]:
         """The mean log-probability of the tokens of each given translation."""
         _require_one_each(len(sentences), translations=translations)
-        lines = self._read(sentences, images, None, tokenized, False, 1)
+        lines = self._read(sentences, images, None, tokenized, first_line=1, split=False)
         targets = [
-            read_line(text, number, self.codec.target, tokenized, False)[0].graph.tokens[:-1]
+            read_line(text, number, self.codec.target, tokenized, split=False)[0].graph.tokens[:-1]
             for number, text in enumerate(translations, 1)
         ]
         log_probs = self.engine.log_probs([line[0].graph for line in lines], targets)
@@ -112,8 +112,8 @@ class Translator:
         images: Photos,
         phrases: Phrases,
         tokenized: bool,
-        split: bool,
         first_line: int,
+        split: bool,
     ) -> list[list[Sentence]]:
         if isinstance(sentences, str):
             raise InputError("sentences must be a list of strings, not one string")

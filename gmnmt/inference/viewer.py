@@ -65,8 +65,9 @@ class Viewer:
         """The last file is remembered, so a stream of sentences about it encodes it once."""
         if not isinstance(photo, str | Path):
             return self.look_at_all([photo])[0]
-        if self._last is None or self._last[0] != photo_key(photo):
-            self._last = photo_key(photo), self.look_at_all([photo])[0]
+        key = photo_key(photo)
+        if self._last is None or self._last[0] != key:
+            self._last = key, self.look_at_all([photo])[0]
         return self._last[1]
 
 
