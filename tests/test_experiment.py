@@ -1,12 +1,17 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 
+import numpy as np
+import pytest
 from conftest import TINY
 from PIL import Image
 
+from gmnmt.analysis.outputs import write_outputs
 from gmnmt.analysis.results import Output, _p_value
 from gmnmt.analysis.tables import Score, Table, as_csv, as_latex, as_markdown
+from gmnmt.inference.engine import Engine
 
 
 def test_an_experiment_runs_once_and_writes_its_tables(own_scenes, cli, tmp_path):
@@ -24,11 +29,33 @@ def test_an_experiment_runs_once_and_writes_its_tables(own_scenes, cli, tmp_path
     assert r"text\_only" in Path("runs/plan/results.tex").read_text()
     assert Image.open("runs/plan/curves.png").width > 500
 
-    stamps = {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*.safetensors")}
+    kept = [*Path("runs").rglob("*.safetensors"), *Path("runs").rglob("*.hyp")]
+    stamps = [path.stat().st_mtime_ns for path in kept]
     assert cli("experiment", "plan.yaml").out == result.out
     assert cli("experiment", "plan.yaml", "train.updates=8").refused("updates = 6, not 8")
     assert cli("experiment", "plan.yaml", "data.images=null").refused("graph needs photos")
-    assert stamps == {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*.safetensors")}
+    assert stamps == [path.stat().st_mtime_ns for path in kept]
+
+
+@pytest.mark.parametrize("changed", ["nothing", "output", "weights", "search", "features"])
+def test_a_run_is_decoded_again_after_any_change(own_scenes, tmp_path, monkeypatch, changed):
+    run = own_scenes.train(tmp_path / "run", TINY)
+    write_outputs(run, "cpu")
+    if changed == "output":
+        (run / "val.hyp").write_text("another beam\n" * 4)
+    elif changed == "weights":
+        other = own_scenes.train(tmp_path / "other", TINY, {"seed": 2})
+        shutil.copy(other / "weights.safetensors", run)
+    elif changed == "search":
+        settings = json.loads((run / "model.json").read_text())
+        settings["search"]["beam"] = 2
+        (run / "model.json").write_text(json.dumps(settings))
+    elif changed == "features":
+        [rows] = own_scenes.data.rglob("rows.f16")
+        (-np.fromfile(rows, np.float16)).tofile(rows)
+    monkeypatch.setattr(Engine, "best_lines", lambda *_: ["again"])
+    write_outputs(run, "cpu")
+    assert ((run / "val.hyp").read_text() == "again\n") == (changed != "nothing")
 
 
 def test_a_faulty_variant_is_named_before_any_work(cli):

@@ -14,16 +14,14 @@ from typing import Annotated, Any, NamedTuple, Self
 import torch
 from pydantic import Field, model_validator
 
+from gmnmt.analysis.outputs import write_outputs
 from gmnmt.analysis.plots import plot_curves, require_plots
 from gmnmt.analysis.results import read_results, results_table
 from gmnmt.analysis.tables import as_csv, as_latex, as_markdown
 from gmnmt.config import Config, Name, Settings
 from gmnmt.config_files import find_config, load_config, read_yaml, validate
-from gmnmt.corpus.record import Record
 from gmnmt.errors import InputError
 from gmnmt.files import locked, write_lines
-from gmnmt.inference.engine import Engine
-from gmnmt.inference.splits import open_split
 from gmnmt.models.encoders import view_of
 from gmnmt.training import loop, run_folder
 from gmnmt.training.start import prepare_run
@@ -62,15 +60,9 @@ def plan_jobs(name: str, folder: Path, changes: Mapping[str, Any]) -> list[Job]:
     return jobs
 
 
-def _outputs(run: Path) -> dict[str, Path]:
-    splits = Record.read(run).data["coverage"]
-    return {split: run / f"{split}.hyp" for split in splits if split != "train"}
-
-
-def _start_worker(threads: int, gpus: "SimpleQueue[int] | None") -> None:
+def _start_worker(threads: int, gpus: "SimpleQueue[int]") -> None:
     torch.set_num_threads(threads)
-    if gpus:
-        os.environ["LOCAL_RANK"] = str(gpus.get())
+    os.environ["LOCAL_RANK"] = str(gpus.get())  # The GPU that `auto` and `cuda` stand for.
 
     def leave_with_parent() -> None:
         # Left behind by a killed parent, a worker would keep its run folder locked.
@@ -83,18 +75,16 @@ def _start_worker(threads: int, gpus: "SimpleQueue[int] | None") -> None:
 def _run_job(job: Job, data_folder: Path) -> None:
     # This also checks a finished run against its config and data, and is then quick.
     loop.train(job.config, job.run, data_folder)
-    engine = Engine.load([job.run], device=job.config.train.device)
-    for split, path in _outputs(job.run).items():
-        write_lines(path, engine.best_lines(open_split(engine.model, job.run, split)))
+    write_outputs(job.run, job.config.train.device)
 
 
 def _run_jobs(jobs: list[Job], at_once: int | None, data_folder: Path) -> None:
     context, cores = multiprocessing.get_context("spawn"), torch.get_num_threads()
     devices = torch.cuda.device_count()
     workers = min(at_once or devices or cores, len(jobs))
-    gpus = context.SimpleQueue() if devices else None
-    for worker in range(workers if gpus else 0):
-        gpus.put(worker % devices)  # type: ignore[union-attr]
+    gpus: SimpleQueue[int] = context.SimpleQueue()
+    for worker in range(workers):
+        gpus.put(worker % max(1, devices))
     pool = ProcessPoolExecutor(workers, context, _start_worker, (max(1, cores // workers), gpus))
     try:
         futures = {pool.submit(_run_job, job, data_folder): job for job in jobs}

@@ -6,12 +6,14 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
+from gmnmt.analysis.outputs import output_files
 from gmnmt.analysis.tables import Score, Table
 from gmnmt.checkpoint import WEIGHTS, read_tensors
 from gmnmt.corpus.record import Record
 from gmnmt.files import read_lines
 from gmnmt.scoring.metrics import References, bleu
 from gmnmt.scoring.significance import RESAMPLES, paired_bootstrap
+from gmnmt.training.run_folder import METRICS
 
 
 class Output(NamedTuple):
@@ -30,14 +32,14 @@ class RunResults:
 def read_results(run: Path) -> RunResults:
     record, outputs = Record.read(run), {}
     prepared = record.prepared()
-    for split in filter("train".__ne__, prepared.coverage):
-        examples, lines = prepared.examples(split), read_lines(run / f"{split}.hyp")
+    for split, path in output_files(run).items():
+        examples, lines = prepared.examples(split), read_lines(path)
         outputs[split] = Output(lines, [example.references for example in examples])
         rows = [row for row, example in enumerate(examples) if example.photo]
         if 0 < len(rows) < len(lines):
             references = [examples[row].references for row in rows]
             outputs[f"{split}, with photos"] = Output([lines[row] for row in rows], references)
-    history = [json.loads(line) for line in read_lines(run / "metrics.jsonl")]
+    history = [json.loads(line) for line in read_lines(run / METRICS)]
     parameters = sum(weight.numel() for weight in read_tensors(run / WEIGHTS)[0].values())
     return RunResults(record, history, parameters, outputs)
 
