@@ -8,9 +8,12 @@ import pytest
 from conftest import TINY
 
 from gmnmt.analysis.keys import count_right, derive_key, read_keys
+from gmnmt.analysis.probes import Probe
 from gmnmt.analysis.statistics import ratio_interval, sign_flip_p
 from gmnmt.corpus.masking import COLOURS, PEOPLE
-from gmnmt.files import read_lines
+from gmnmt.files import read_lines, write_lines
+from gmnmt.inference.engine import Engine
+from gmnmt.inference.splits import open_split
 from gmnmt.models.encoders import ENCODERS
 
 
@@ -37,6 +40,26 @@ def test_a_control_shows_no_evidence(scenes, cli, tmp_path, control):
     assert probe(cli, run)["verdict"] == "no evidence that it uses the photo"
     photo = scenes.folder / "images/val-0.png"
     assert cli("inspect", "A circle.", "--image", photo, "--model", run).refused(control)
+
+
+def masking_with_word(scenes, run, word, files, *changes):
+    """The masking report, once the first line of each of these files ends in the word."""
+    for name in files:
+        first, *rest = scenes.lines(name)
+        write_lines(scenes.folder / name, [f"{first} {word}", *rest])
+    engine = Engine.load([scenes.train(run, TINY, {"model.encoder": "gated-fusion"}, *changes)])
+    return Probe(engine, open_split(engine.model, run, "val"), shuffles=1).masking()
+
+
+def test_an_unknown_character_is_not_a_hidden_word(own_scenes, tmp_path):
+    assert list(masking_with_word(own_scenes, tmp_path / "run", "☃", ["val.en"])) == ["nouns"]
+
+
+@pytest.mark.parametrize("language", ["de", "fr"])
+def test_keys_are_derived_only_from_german(own_scenes, tmp_path, language):
+    files, changes = ["train.en", "val.en", "val.de"], {"data.target": language}
+    report = masking_with_word(own_scenes, tmp_path / "run", "orange", files, changes)
+    assert ("relaxed" in report["colours"]) == (language == "de")
 
 
 def test_contrastive_files(scenes, cli, tmp_path):

@@ -51,6 +51,13 @@ def _tokens(line: str) -> list[str]:
     return re.split(r"[\s-]+", line)
 
 
+def _take(tokens: list[str], forms: set[str]) -> str | None:
+    """Remove the first token that is one of the forms, so that it answers no other entry."""
+    if used := next((token for token in tokens if token in forms), None):
+        tokens.remove(used)
+    return used
+
+
 def read_keys(path: Path, sentences: int) -> list[Key]:
     """Li et al.'s format: a line a sentence, `form/form` for each hidden word, or `-1`."""
     lines = read_lines(path)
@@ -66,19 +73,12 @@ def derive_key(hidden: Sequence[str], reference: str, relaxed: bool) -> Key:
     """An entry for each hidden word whose usual German translation is in the reference."""
     left, key = _tokens(reference), []
     for forms in (_GERMAN_FORMS.get(word, set()) for word in hidden):
-        if used := next((token for token in left if token in forms), None):
-            left.remove(used)
+        if used := _take(left, forms):
             key.append(forms if relaxed else {used})
     return key
 
 
 def count_right(hypothesis: str, key: Key) -> int:
     """Position is ignored, and each token of the hypothesis answers one entry at most."""
-    left, right = _tokens(hypothesis), 0
-    for forms in key:
-        if _ALWAYS_RIGHT in forms:
-            right += 1
-        elif used := next((token for token in left if token in forms), None):
-            left.remove(used)
-            right += 1
-    return right
+    left = _tokens(hypothesis)
+    return sum(_ALWAYS_RIGHT in forms or bool(_take(left, forms)) for forms in key)

@@ -1,8 +1,8 @@
 """Does a model use the photo? Incongruent decoding, awareness, gates and masking."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,12 +14,11 @@ from gmnmt.analysis.statistics import ratio_interval, sign_flip_p
 from gmnmt.analysis.traces import word_gates
 from gmnmt.batch import Graph
 from gmnmt.config import HideConfig
-from gmnmt.constants import MASK
 from gmnmt.corpus.dataset import Dataset, other_photos, with_nodes_of, with_noise
 from gmnmt.corpus.masking import Masker
 from gmnmt.errors import InputError
-from gmnmt.graph.phrases import edges_of
 from gmnmt.inference.engine import Engine
+from gmnmt.inference.sentences import Sentence
 from gmnmt.inference.viewer import Viewer
 from gmnmt.progress import progress_bar
 from gmnmt.scoring.cider import cider
@@ -41,7 +40,7 @@ _GATE_WORDS, _GATE_WORD_USES = 10, 5
 class Probe:
     """Everything is measured on the sentences that have visual nodes."""
 
-    def __init__(self, engine: Engine, dataset: Dataset, shuffles: int = 5, seed: int = 1) -> None:
+    def __init__(self, engine: Engine, dataset: Dataset, shuffles: int = 5) -> None:
         self.engine, self.dataset, self.codec = engine, dataset, engine.model.codec
         self.rows = [row for row, photo in enumerate(dataset.photo_ids) if photo]
         photos = [dataset.photo_ids[row] for row in self.rows]
@@ -50,7 +49,7 @@ class Probe:
                 "probing needs a model trained with photos, a split with at least two of them, "
                 "and at least one shuffle"
             )
-        self.rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(1)
         self.shuffles = [other_photos(photos, self.rng) for _ in range(shuffles)]
         self.graphs = [dataset[row] for row in self.rows]
         self.targets = [dataset.target(row) for row in self.rows]
@@ -59,11 +58,10 @@ class Probe:
             raise InputError("probing needs references: use a validation or test split")
         self.captioning = engine.model.spec.model.task == "captioning"
 
-    def _with_wrong_photos(self, graphs: Sequence[Graph]) -> list[list[Graph]]:
-        return [
-            [with_nodes_of(graph, graphs[donors[n]].nodes) for n, graph in enumerate(graphs)]
-            for donors in self.shuffles
-        ]
+    def _with_wrong_photos(self, graphs: Sequence[Graph]) -> Iterator[list[Graph]]:
+        """A shuffle at a time, since each holds a copy of the split's features."""
+        for donors in self.shuffles:
+            yield [with_nodes_of(graph, graphs[donors[n]].nodes) for n, graph in enumerate(graphs)]
 
     def _scores(self, outputs: Sequence[list[str]]) -> dict[str, float]:
         metrics = {"bleu": bleu, "cider": cider} if self.captioning else {"bleu": bleu}
@@ -73,7 +71,7 @@ class Probe:
         }
 
     def incongruent(self) -> dict[str, dict[str, float]]:
-        conditions = {
+        conditions: dict[str, Iterable[list[Graph]]] = {
             "right": [self.graphs],
             "wrong": self._with_wrong_photos(self.graphs),
             "noise": [[with_noise(graph, self.rng) for graph in self.graphs]],
@@ -89,7 +87,7 @@ class Probe:
         """How much likelier the reference is with the right photo than with a wrong one."""
         right, *wrong = (
             np.array([row.sum(dtype=float) for row in self.engine.log_probs(run, self.targets)])
-            for run in (graphs, *self._with_wrong_photos(graphs))
+            for run in chain([graphs], self._with_wrong_photos(graphs))
         )
         gains = (right - np.mean(wrong, 0)).round(4)
         return {"gain": round(float(gains.mean()), 4), "p": round(sign_flip_p(gains), 4)}
@@ -125,42 +123,46 @@ class Probe:
                     bar.update()
         return masked
 
-    def _words(self, n: int, masked: Graph) -> tuple[list[str], list[int], set[int]]:
-        """The sentence's words, the word of each subword, and which words are hidden."""
+    def _sentence(self, n: int, masked: Graph) -> tuple[Sentence, set[int]]:
+        """The whole sentence with its masked graph, and which of its words are hidden."""
         source, tokens = self.codec.source, self.graphs[n].tokens
-        word_of = word_of_each(source.vocabulary.decode(tokens[:-1]))
-        hidden = np.flatnonzero((masked.tokens == MASK) & (tokens != MASK))
-        return source.decode(tokens[:-1]), word_of, {word_of[place] for place in hidden}
+        subwords = source.vocabulary.decode(tokens[:-1])
+        word_of = word_of_each(subwords)
+        hidden = {word_of[place] for place in np.flatnonzero(masked.tokens != tokens)}
+        return Sentence(source.decode(tokens[:-1]), subwords, masked), hidden
 
     def _detect_again(self, n: int, masked: Graph, viewer: Viewer) -> Graph:
         """A box that was found by the hidden word would give that word away."""
-        words, word_of, hidden = self._words(n, masked)
+        sentence, hidden = self._sentence(n, masked)
         if not hidden:
             return masked
         sight = viewer.look_at(self.dataset.photo_path(self.rows[n]))
-        shown = ["" if place in hidden else word for place, word in enumerate(words)]
+        shown = ["" if place in hidden else word for place, word in enumerate(sentence.words)]
         phrases = sight.ground(shown, self.dataset.examples[self.rows[n]].phrases)
-        edges = np.array(edges_of(phrases, word_of), np.int64).reshape(-1, 2)
-        return replace(masked, nodes=sight.nodes(phrases), edges=edges)
+        return sentence.seen(sight, phrases).graph
 
     def _keys(self, mask: str, kind: str, graphs: list[Graph], folder: Path | None) -> list[Key]:
         if folder:
             path = folder / f"test2016.{self.codec.target.language}.{kind}.{_KEY_SUFFIXES[mask]}"
             keys = read_keys(path, len(self.dataset))
             return [keys[row] for row in self.rows]
+        if self.codec.target.language != "de":
+            return []  # The German forms would match a stray word, such as the French "orange".
         keys = []
         for n, graph in enumerate(graphs):
-            words, _, hidden = self._words(n, graph)
-            hidden_words = [words[place] for place in sorted(hidden)]
+            sentence, hidden = self._sentence(n, graph)
+            hidden_words = [sentence.words[place] for place in sorted(hidden)]
             keys.append(derive_key(hidden_words, self.references[n][0], kind == "relaxed"))
         return keys
 
     def masking(self, keys_folder: Path | None = None) -> dict[str, Any]:
         report: dict[str, Any] = {}
         for mask, graphs in self._masked().items():
-            if not any((graph.tokens == MASK).any() for graph in graphs):
+            # Unknown subwords have the mask's id too, so only a change shows that a word is hidden.
+            if all((a.tokens == b.tokens).all() for a, b in zip(graphs, self.graphs, strict=True)):
                 continue
-            right, *wrong = map(self.engine.best_lines, (graphs, *self._with_wrong_photos(graphs)))
+            right = self.engine.best_lines(graphs)
+            wrong = [self.engine.best_lines(run) for run in self._with_wrong_photos(graphs)]
             report[mask] = {
                 "right": self._scores([right]),
                 "wrong": self._scores(wrong),
