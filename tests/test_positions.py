@@ -28,6 +28,10 @@ def test_a_file_and_another_process_give_the_same_and_another_seed_does_not(cli)
     )
 
 
+def test_a_text_of_more_bytes_than_a_file_name_has_is_still_text(cli):
+    assert cli("positions", "чёрный кот спит " * 12, "кот@1", "спит@2").code == 0
+
+
 def test_with_a_model_it_is_what_the_encoder_gets(trained, cli):
     model = Model.load(trained)
     ids = torch.tensor(model.codec.source.encode(["circle", "square"]))

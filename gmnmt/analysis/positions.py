@@ -1,5 +1,6 @@
 """What adding a position does to the similarity of two words."""
 
+import os
 import re
 import zlib
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from gmnmt.analysis.plots import plot_positions
 from gmnmt.checkpoint import Model
+from gmnmt.constants import UNK
 from gmnmt.errors import InputError, import_extra
 from gmnmt.files import read_text
 from gmnmt.models.layers import add_positions, sinusoids
@@ -37,7 +39,8 @@ class Placed(NamedTuple):
 
 def sentences_of(file_or_text: str) -> list[list[str]]:
     """Lowercased words, a list for each sentence. An argument without a space names a file."""
-    is_file = " " not in file_or_text or (len(file_or_text) < 256 and Path(file_or_text).is_file())
+    # Path.is_file would raise on a text that is too long to be a file's name.
+    is_file = " " not in file_or_text or os.path.isfile(file_or_text)  # noqa: PTH113
     text = read_text(Path(file_or_text)) if is_file else file_or_text
     parts = re.split(r"[.!?]+(?:\s|$)|\n", text)
     return [words for part in parts if (words := _WORD.findall(clean(part).lower()))]
@@ -68,7 +71,7 @@ def model_vectors(folder: Path, words: Sequence[str]) -> Tensor:
         raise InputError(f"{folder} is a captioner, which has no positional encoding")
     for word in words:
         ids = model.codec.source.encode(tokenize(word, model.codec.source.language))
-        if not ids or not all(ids):
+        if not ids or UNK in ids:
             raise InputError(f"the word '{word}' has characters that the model has no subword for")
         vectors.append(model.network.source_embedding[ids].mean(0))
     return torch.stack(vectors)
