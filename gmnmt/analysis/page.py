@@ -127,11 +127,10 @@ def _section(engine: Engine, item: Item) -> str:
         for name, tokens in zip(versions, outputs, strict=True)
     )
     source, gates = [*item.subwords, "(end)"], word_gates(engine, graph)
-    alignment = (
-        collate([graph]).alignment()[0].numpy().T[: len(graph.nodes) * bool(len(graph.edges))]
-    )
+    boxes = len(graph.nodes) if len(graph.edges) else 0  # Patches are aligned to no word.
+    alignment = collate([graph]).alignment()[0].numpy().T[:boxes]
     matrices = (
-        _matrix("Alignment", [f"box {n + 1}" for n in range(len(alignment))], source, alignment),
+        _matrix("Alignment", [f"box {n + 1}" for n in range(boxes)], source, alignment),
         _matrix("Gate strength", [f"layer {n + 1}" for n in range(len(gates))], source, gates),
         _matrix(
             "Decoder attention, last layer",

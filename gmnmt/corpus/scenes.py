@@ -65,7 +65,8 @@ def _picture(shapes: list[_Shape]) -> bytes:
     draw = ImageDraw.Draw(image)
     for shape in shapes:
         if corners := _SHAPES[shape.name][2]:
-            draw.regular_polygon(shape[2:], corners, fill=_COLOURS[shape.colour])
+            circle = (shape.x, shape.y, shape.radius)
+            draw.regular_polygon(circle, corners, fill=_COLOURS[shape.colour])
         else:
             draw.ellipse(shape.box, fill=_COLOURS[shape.colour])
     image.save(file, "PNG", compress_level=1)
@@ -99,11 +100,11 @@ def _write_scene(folder: Path, stem: str, rng: random.Random) -> tuple[str, str,
     )
 
 
-def draw_scenes(folder: Path, sizes: dict[str, int], seed: int = 1) -> dict[str, Any]:
+def draw_scenes(folder: Path, sizes: dict[str, int]) -> dict[str, Any]:
     """Write the splits unless `folder` has them. Returns the settings that name their files."""
     suffixes = {"source": "en", "target": "de", "photos": "photos"}
     if not folder.exists():
-        rng = random.Random(seed)
+        rng = random.Random(1)
         with new_folder(folder) as scratch:
             for part in ("images", "entities/Sentences", "entities/Annotations"):
                 (scratch / part).mkdir(parents=True)
