@@ -14,7 +14,7 @@ from gmnmt.files import write_json, write_lines
 from gmnmt.scoring.metrics import bleu
 from scripts.bench import eole
 from scripts.bench.process import run
-from scripts.bench.workloads import BRIEFLY_TRAINED, FOLDER, TEXT_ONLY, config_of
+from scripts.bench.workloads import BRIEFLY_TRAINED, DECODED_SPLIT, FOLDER, TEXT_ONLY, config_of
 
 GMNMT = [sys.executable, "-m", "gmnmt"]
 
@@ -59,11 +59,11 @@ def training(args: argparse.Namespace, prepared: Prepared, limits: dict[str, flo
 
 
 def decoding(args: argparse.Namespace, prepared: Prepared, limits: dict[str, float]) -> Table:
-    model, split = FOLDER / "model", "test_2016_flickr"
+    model = FOLDER / "model"
     config = config_of(args.multi30k, TEXT_ONLY, BRIEFLY_TRAINED)
     write_json(FOLDER / "model.yaml", config.model_dump(mode="json"))
     run([*GMNMT, "train", FOLDER / "model.yaml", "--run", model])
-    source = eole.write_subwords(prepared, split, "source")
+    source = eole.write_subwords(prepared, DECODED_SPLIT, "source")
     peer = [args.peers / "bin/python", "-m", "scripts.bench.ct2", model, source]
     results = {f"CTranslate2, {kind}": run([*peer, kind]).result() for kind in ("float32", "int8")}
     best = max(result["speed"] for result in results.values())
@@ -78,7 +78,7 @@ def decoding(args: argparse.Namespace, prepared: Prepared, limits: dict[str, flo
         results[name] = ours(
             args, "decode", run=model, precision=precision, margin=own, graphs=graphs
         )
-    references = [example.references for example in prepared.examples(split)]
+    references = [example.references for example in prepared.examples(DECODED_SPLIT)]
     rows = [
         [
             name,

@@ -16,6 +16,9 @@ from safetensors.numpy import load_file
 
 from scripts.bench.process import time_decoding
 
+# It divides by length to this power. Near 15 subwords that has the slope of our ((5 + n) / 6)^0.6.
+_PENALTY = 0.45
+
 
 def convert(run: Path, folder: str) -> None:
     weights = load_file(run / "weights.safetensors")
@@ -69,9 +72,6 @@ def measure(folder: str, sentences: list[list[str]], kind: str, workers: int, ba
 
     return time_decoding(translate, sentences)
 
-
-# It divides by length to this power. Near 15 subwords that has the slope of our ((5 + n) / 6)^0.6.
-_PENALTY = 0.45
 
 if __name__ == "__main__":
     lines = [line.split() for line in Path(sys.argv[2]).read_text("utf-8").splitlines()]

@@ -12,14 +12,14 @@ from gmnmt import hardware
 from gmnmt.checkpoint import Model, build_network, weights_of
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.prepare import prepare
+from gmnmt.corpus.record import Record
 from gmnmt.inference.engine import Engine
-from gmnmt.inference.splits import open_split
 from gmnmt.models.layers import linear
 from gmnmt.training.ranks import Ranks
 from gmnmt.training.start import new_model
 from gmnmt.training.stepper import Stepper
 from scripts.bench.process import time_decoding
-from scripts.bench.workloads import BOXES, FEATURES, WithBoxes, config_of
+from scripts.bench.workloads import BOXES, DECODED_SPLIT, FEATURES, WithBoxes, config_of
 
 _WARM_UP = 10
 
@@ -48,6 +48,8 @@ def _flop_a_token(model: Model, dataset: Dataset) -> float:
 
 def train(multi30k: Path | None, changes: list[dict[str, Any]], steps: int, device: str) -> Any:
     config, place = config_of(multi30k, *changes), hardware.choose_device(device)
+    if not config.train.pack:
+        hardware.cap_kernel_caches()
     prepared = prepare(config)
     model, dataset = new_model(config, prepared), Dataset(prepared, "train", config)
     if config.model.encoder == "graph":
@@ -67,7 +69,8 @@ def train(multi30k: Path | None, changes: list[dict[str, Any]], steps: int, devi
 
 def decode(run: str, precision: Any, margin: float | None, graphs: bool, device: str) -> Any:
     engine = Engine.load([run], device=device, precision=precision)
-    dataset = open_split(engine.model, Path(run), "test_2016_flickr")
+    record = Record.read(Path(run))
+    dataset = (WithBoxes if graphs else Dataset)(record.prepared(), DECODED_SPLIT, record.config)
     if graphs:
         # The same text weights, and a visual side that does all its work behind closed gates.
         model, weights = _with_visual_side(engine.model), weights_of(engine.model.network)
@@ -77,7 +80,6 @@ def decode(run: str, precision: Any, margin: float | None, graphs: bool, device:
             )
         model.network.to(engine.device)
         engine = Engine(model, dtype=engine.dtype)
-        dataset.__class__ = WithBoxes
     rules = engine.rules(beam=4).replace(margin=margin)
     sentences = [dataset[row] for row in range(len(dataset))]
     return time_decoding(lambda some: engine.best_lines(some, rules), sentences)

@@ -12,6 +12,7 @@ from gmnmt.config_files import load_config
 from gmnmt.corpus.dataset import Dataset
 
 FOLDER = Path("runs/bench")
+DECODED_SPLIT = "test_2016_flickr"
 FEATURES, BOXES = 2048, 17
 # Transformer-Tiny with one tied vocabulary, in the form that all three systems can run.
 TEXT_ONLY = {
