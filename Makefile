@@ -32,12 +32,13 @@ lint: $(TOOLS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# make passes SIGTERM to its shell alone; without exec, gmnmt would run on and keep the run locked.
 train: $(READY)
-	@$(BIN)/gmnmt train "$(CONFIG)" $(DATA) --run "$(RUN)"
+	@exec $(BIN)/gmnmt train "$(CONFIG)" $(DATA) --run "$(RUN)"
 
 translate: $(READY)
 ifdef INPUT
-	@$(DECODE) "$(INPUT)"
+	@exec $(DECODE) "$(INPUT)"
 else
 	@output=$$(mktemp) && trap 'rm -f "$$output"' EXIT && $(DECODE) --split "$(SPLIT)" > "$$output" \
 		&& cat "$$output" > "$(RUN)/$(SPLIT).hyp" && echo "Wrote $(RUN)/$(SPLIT).hyp" >&2
