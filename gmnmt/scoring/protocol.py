@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from gmnmt.errors import InputError
 from gmnmt.text.tokenizer import ESCAPE
 
-_SUBWORD = re.compile(r"\w@@( |$)")
+# What subword-nmt, SentencePiece, OpenNMT, WordPiece and Moses leave until their work is undone.
+_LEFT_OVER = {
+    "is still in BPE subwords (@@)": re.compile(r"\w@@( |$)"),
+    "is still in subwords (\u2581)": re.compile("\u2581\\w"),
+    "is still in subwords (\uffed)": re.compile("\uffed"),
+    "is still in subwords (##)": re.compile(r"\w ##\w"),
+    "has its hyphens split (@-@)": re.compile(" @-@ "),
+    "was escaped twice (&amp; quot ;)": re.compile("&amp; ?(quot|apos|amp) ?;"),
+}
 _SPACED = re.compile(r"\S [.,](?: |$)")
 _ATTACHED = re.compile(r"\w\w(?:, |[.,]$)")
 _UNESCAPED = re.compile("['\"]")
@@ -31,16 +39,29 @@ def _escapes(lines: Sequence[str]) -> int:
     return _count(ESCAPE, lines) - _count(_UNESCAPED, lines)
 
 
+def has_left_over(line: str) -> bool:
+    return any(mark.search(line) for mark in _LEFT_OVER.values())
+
+
+def _left_over(text: Sequence[str], rest: Sequence[str]) -> str | None:
+    """Ordinary text may hold any mark, if both sides do. Tokenised text holds none."""
+    for cause, mark in _LEFT_OVER.items():
+        if _count(mark, text) and (is_tokenized(text) or not _count(mark, rest)):
+            return cause
+    return None
+
+
 def require_same_form(
     hypotheses: Sequence[str], references: Sequence[str], names: tuple[object, object]
 ) -> None:
     texts = (hypotheses, references)
+    for name, text, rest in zip(names, texts, texts[::-1], strict=True):
+        if cause := _left_over(text, rest):
+            raise InputError(f"{name} {cause}: undo that before scoring")
     for one, other in ((0, 1), (1, 0)):
         text, rest = texts[one], texts[other]
         cause = None
-        if _count(_SUBWORD, text) and not _count(_SUBWORD, rest):
-            cause = "is still in BPE subwords (@@)"
-        elif is_tokenized(text) and is_tokenized(rest) is False:
+        if is_tokenized(text) and is_tokenized(rest) is False:
             cause = "is tokenised"
         elif _capitalised(text) > 0.5 and _capitalised(rest) < 0.05:
             cause = "has capitals"

@@ -9,7 +9,7 @@ from gmnmt.errors import InputError
 from gmnmt.files import read_aligned
 from gmnmt.scoring.meteor import meteor
 from gmnmt.scoring.metrics import References, caption_scores, translation_scores
-from gmnmt.scoring.protocol import is_tokenized, require_same_form
+from gmnmt.scoring.protocol import has_left_over, is_tokenized, require_same_form
 from gmnmt.scoring.significance import paired_bootstrap
 from gmnmt.text.tokenizer import ESCAPE, clean, tokenize, without_punctuation
 
@@ -32,7 +32,7 @@ class Outputs:
         caption_language: str | None = None,
     ) -> Self:
         def form(line: str) -> str:
-            if caption_language and "@@" not in line:
+            if caption_language and not has_left_over(line):
                 words = tokenize(line, caption_language, tokenized=bool(ESCAPE.search(line)))
                 return " ".join(without_punctuation(words))
             return clean(line).lower() if lowercase else clean(line)
