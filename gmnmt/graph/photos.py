@@ -77,12 +77,14 @@ def open_photo(photo: Photo) -> "Image":
     """An upright 8-bit RGB picture, with transparent parts on white."""
     from PIL import Image
 
-    if isinstance(photo, Image.Image):
-        return _as_shown(photo)
-    if not isinstance(photo, str | Path):
+    if not isinstance(photo, str | Path | Image.Image):
         raise InputError(f"a photo is a path or a Pillow image, not a {type(photo).__name__}")
-    too_large = InputError(f"{photo} is over the limit of {MAX_PHOTO_PIXELS:,} pixels")
+    name = getattr(photo, "filename", "") or photo
+    too_large = InputError(f"{name} is over the limit of {MAX_PHOTO_PIXELS:,} pixels")
     try:
+        if isinstance(photo, Image.Image):
+            # Pillow reads pixels late, so a cut or closed file shows only now.
+            return _as_shown(photo)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
             with Image.open(photo, formats=_FORMATS) as image:
@@ -94,8 +96,9 @@ def open_photo(photo: Photo) -> "Image":
         raise too_large from None
     except InputError:
         raise
-    except (OSError, SyntaxError, ValueError) as error:
-        raise InputError(f"{photo} cannot be read as a photo: {error}") from error
+    except (OSError, SyntaxError, ValueError, AssertionError) as error:
+        cause = str(error) or "it was closed before its pixels were loaded"
+        raise InputError(f"{name} cannot be read as a photo: {cause}") from error
 
 
 def _as_shown(image: "Image") -> "Image":
