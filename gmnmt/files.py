@@ -16,7 +16,7 @@ from gmnmt.constants import MAX_LINE_CHARACTERS
 from gmnmt.errors import InputError
 
 # Bytes that failed to decode, and the NULs that UTF-16 has between its letters.
-_NOT_UTF8 = re.compile("[\x00\udc80-\udcff]")
+NOT_UTF8 = re.compile("[\x00\ud800-\udfff]")
 
 
 def _open_text(path: Path | None) -> IO[str]:
@@ -37,7 +37,7 @@ def stream_lines(path: Path | None, limit: int = MAX_LINE_CHARACTERS) -> Iterato
         with _open_text(path) as file:
             for number, read in enumerate(iter(lambda: file.readline(limit + 2), ""), 1):
                 line = read.removesuffix("\n").removesuffix("\r")
-                if _NOT_UTF8.search(line):
+                if NOT_UTF8.search(line):
                     raise InputError(f"{name}, line {number}, is not UTF-8 text: save it as such")
                 if number == 1 and read.count("\r") > 1 and "\n" not in read:
                     raise InputError(
@@ -91,8 +91,11 @@ def expecting_whole(path: Path) -> Iterator[None]:
 
 
 def read_aligned(paths: Iterable[Path | None]) -> dict[Path | None, list[str]]:
-    """Read files that run in parallel. Blank lines that editors add at the end are dropped."""
-    files = {path: read_lines(path) for path in paths}
+    return aligned({path: read_lines(path) for path in paths})
+
+
+def aligned(files: dict[Path | None, list[str]]) -> dict[Path | None, list[str]]:
+    """Files that run in parallel, without the blank lines that editors add at the end."""
     used = [row for lines in files.values() for row, line in enumerate(lines, 1) if line.strip()]
     length = max(used, default=0)
     files = {path: lines[:length] for path, lines in files.items()}

@@ -19,6 +19,7 @@ def translate(args: Namespace) -> None:
     from gmnmt.hardware import tune_process
     from gmnmt.inference import Translator
     from gmnmt.inference.engine import Engine
+    from gmnmt.inference.sentences import report_unknown
     from gmnmt.inference.streaming import translate_file
 
     tune_process()
@@ -26,7 +27,9 @@ def translate(args: Namespace) -> None:
     engine = Engine.load(args.model, task, args.device, args.precision, args.batch_size)
     rules = engine.rules(beam=args.beam, nbest=args.nbest)
     if args.split:
-        print(*engine.best_lines(options.open_split(engine, args), rules), sep="\n")
+        split = options.open_split(engine, args)
+        report_unknown(split.examples)
+        print(*engine.best_lines(split, rules), sep="\n")
         return
     inputs = options.inputs(args, args.file, args.image, args.phrases)
     number = 0

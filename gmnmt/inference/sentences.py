@@ -10,7 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from gmnmt.batch import Graph
 from gmnmt.constants import END, MAX_LINE_CHARACTERS, MAX_SENTENCE_SUBWORDS, UNK
+from gmnmt.corpus.prepared import Example
 from gmnmt.errors import InputError
+from gmnmt.files import NOT_UTF8
 from gmnmt.graph.photos import Photo
 from gmnmt.graph.phrases import Box, Phrase, edges_of, find_phrase, noun_phrases
 from gmnmt.inference.viewer import Sight, Viewer, photo_key
@@ -42,6 +44,8 @@ def read_line(line: str, number: int, side: Side, tokenized: bool, split: bool) 
         raise InputError(f"line {number} is a {type(line).__name__}, not a string")
     if len(line) > MAX_LINE_CHARACTERS:
         raise InputError(f"line {number} is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+    if NOT_UTF8.search(line):
+        raise InputError(f"line {number} was not decoded from UTF-8 text")
     everything = tokenize(line, side.language, tokenized)
     sentences, unknown = [], []
     for words in split_sentences(everything, side.language) if split else [everything]:
@@ -61,6 +65,13 @@ def read_line(line: str, number: int, side: Side, tokenized: bool, split: bool) 
         listed = " ".join(dict.fromkeys(unknown))
         log.warning("Line %d has characters that the model has no subword for: %s", number, listed)
     return sentences
+
+
+def report_unknown(examples: Sequence[Example]) -> None:
+    """As `read_line` does, for a prepared split, which keeps only ids."""
+    for number, example in enumerate(examples, 1):
+        if UNK in example.source:
+            log.warning("Line %d has characters that the model has no subword for", number)
 
 
 def _place(given: GivenBoxes, sentences: list[Sentence], number: int) -> list[list[Phrase]]:

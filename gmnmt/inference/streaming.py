@@ -6,12 +6,13 @@ import queue
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
 from gmnmt.config import SearchConfig
 from gmnmt.errors import InputError
-from gmnmt.files import read_aligned, stream_lines
+from gmnmt.files import aligned, read_lines, stream_lines
 from gmnmt.graph.photos import PhotoFolders, photo_name
 from gmnmt.inference.translator import Translation, Translator
 
@@ -30,14 +31,15 @@ class Inputs:
     phrases: Path | None = None
 
     def read(self) -> tuple[Iterable[str], list[Path | None], list[Any]]:
-        """The lines; and a photo and phrases for each, where files list them."""
+        """The lines; and the photos and phrases that files list, for all but blank last lines."""
         beside = [path for path in (self.photo_list, self.phrases) if path]
         if not beside:
             return stream_lines(self.text), [], []
-        files = read_aligned([self.text, *beside])
+        whole = {path: read_lines(path) for path in (self.text, *beside)}
+        files = aligned(whole)
         photos = self._find(files[self.photo_list]) if self.photo_list else []
         given = enumerate(files[self.phrases], 1) if self.phrases else ()
-        return files[self.text], photos, [self._parse(*numbered) for numbered in given]
+        return whole[self.text], photos, [self._parse(*numbered) for numbered in given]
 
     def _find(self, lines: list[str]) -> list[Path | None]:
         folders = PhotoFolders(self.photo_folders)
@@ -90,16 +92,16 @@ def translate_file(
     translator: Translator, inputs: Inputs, rules: SearchConfig, tokenized: bool
 ) -> Iterator[list[Translation]]:
     lines, photos, phrases = inputs.read()
-    start = 0
+    each_photo, each_phrases = chain(photos, repeat(inputs.photo)), chain(phrases, repeat(None))
+    first_line = 1
     for window in windows(lines, _LINES_A_WINDOW):
-        rows = slice(start, start + len(window))
         yield translator.details(
             window,
-            photos[rows] or [inputs.photo] * len(window),
-            phrases=phrases[rows] or None,
+            list(islice(each_photo, len(window))),
+            phrases=list(islice(each_phrases, len(window))),
             beam=rules.beam,
             nbest=rules.nbest,
             tokenized=tokenized,
-            first_line=start + 1,
+            first_line=first_line,
         )
-        start = rows.stop
+        first_line += len(window)
