@@ -1,4 +1,6 @@
 import logging
+import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from gmnmt.config_files import load_config
 from gmnmt.corpus.scenes import draw_scenes
 from gmnmt.training.loop import train
 
+ROOT = Path(__file__).parents[1]
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 QUICK = {"train.tensorboard": False, "train.device": "cpu"}
 TINY = {
@@ -94,3 +97,71 @@ def cli(capsys, tmp_path, monkeypatch):
     log = logging.getLogger("gmnmt")
     log.handlers, log.propagate = [logging.NullHandler()], True
     log.setLevel(logging.NOTSET)
+
+
+class Gmnmt:
+    """What a user does at the command line. The run is in `run`, and its data in `data`."""
+
+    def __init__(self, cli):
+        self.cli = cli
+
+    def train(self, config, *settings, images=None, run="run"):
+        return self.cli(
+            "train", config, *settings, *[f"data.images={images}"] * bool(images), "--run", run
+        )
+
+    def translate(self, run, path):
+        return self.cli("translate", path, "--model", run)
+
+    def score(self, run):
+        return self.cli("score", f"{run}/val.hyp", f"{run}/val.ref")
+
+
+class Make(Gmnmt):
+    """The same through make, whose gmnmt command runs in this process: torch is slow to import."""
+
+    def __init__(self, cli):
+        super().__init__(cli)
+        Path("scripts").symlink_to(ROOT / "scripts")
+        Path("echo").mkdir()
+        for name, first in (("gmnmt", ""), ("python", 'shift; set -- score "$@";')):
+            Path("echo", name).write_text(f"#!/bin/sh\n{first} printf '%s\\0' \"$@\"")
+            Path("echo", name).chmod(0o755)
+
+    @staticmethod
+    def command(*words, programs=Path(sys.executable).parent):
+        """A call of make that installs nothing. As it stands, it starts the real programs."""
+        return [
+            "make",
+            "-s",
+            "-f",
+            ROOT / "Makefile",
+            "-o",
+            ".venv/.ready",
+            f"BIN={programs}",
+            *words,
+        ]
+
+    def _run(self, *words):
+        echoed = subprocess.check_output(self.command(*words, programs="echo"), text=True)
+        return self.cli(*echoed.split("\0")[:-1])
+
+    def train(self, config, *settings, images=None, run="run"):
+        options = (f"SET={' '.join(settings)}", f"IMAGES={images or ''}", f"RUN={run}")
+        return self._run("train", f"CONFIG={config}", *options)
+
+    def translate(self, run, path):
+        return self._run("translate", f"RUN={run}", f"INPUT={path}")
+
+    def score(self, run):
+        return self._run("bleu", f"RUN={run}", "SPLIT=val")
+
+
+@pytest.fixture(params=[Make, Gmnmt], ids=["make", "gmnmt"])
+def shell(request, cli):
+    return request.param(cli)
+
+
+@pytest.fixture
+def make(cli):
+    return Make(cli)
