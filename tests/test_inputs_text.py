@@ -203,7 +203,10 @@ def test_subwords_on_both_sides_are_refused(shell):
 
 @pytest.mark.parametrize(
     ("text", "protocol"),
-    [(REFERENCE, "Multi30k's protocol"), ("Er schreibt a@@ b ##c an die Tafel.\n", "tok:13a")],
+    [
+        (f"{REFERENCE}h &amp; amp ; m .\n", "Multi30k's protocol"),
+        ("Er schreibt a@@ b ##c an die Tafel.\n", "tok:13a"),
+    ],
     ids=["tokenised", "ordinary"],
 )
 def test_a_score_ignores_typing_habits_and_names_its_protocol(shell, text, protocol):

@@ -13,7 +13,8 @@ _LEFT_OVER = {
     "is still in subwords (\uffed)": re.compile("\uffed"),
     "is still in subwords (##)": re.compile(r"\w ##\w"),
     "has its hyphens split (@-@)": re.compile(" @-@ "),
-    "was escaped twice (&amp; quot ;)": re.compile("&amp; ?(quot|apos|amp) ?;"),
+    # Not "&amp; amp ;", which Multi30k's own training text has.
+    "was escaped twice (&amp; quot ;)": re.compile("&amp; ?(quot|apos) ?;"),
 }
 _SPACED = re.compile(r"\S [.,](?: |$)")
 _ATTACHED = re.compile(r"\w\w(?:, |[.,]$)")
