@@ -12,9 +12,10 @@ import pytest
 from conftest import TINY, Gmnmt, Make, Result
 from PIL import Image
 from test_graphs import SAVERS
-from test_translate import BOXES, SENTENCE
+from test_translate import BOXES, RED_BLUE, SENTENCE
 
 from gmnmt import InputError, Translator
+from gmnmt.corpus.prepare import prepare
 from gmnmt.inference.streaming import windows
 
 CLEAN = 'A circle is "left" of a squäre\'s hexagon.'
@@ -156,6 +157,22 @@ def test_a_cut_photo_is_named(trained, scenes, cli):
         for photo, name in (("cut.png", "cut"), (cut, "cut"), (closed, "closed")):
             with pytest.raises(InputError, match=rf"{name}\.png cannot be read"):
                 Translator.load(trained).translate([SENTENCE], [photo], phrases=[BOXES])
+
+
+def test_a_model_refuses_a_photo_from_another_extractor(trained, tmp_path):
+    path = shutil.copytree(trained, tmp_path / "model") / "model.json"
+    settings = json.loads(path.read_text())
+    settings["vision"]["resolution"] = 32
+    path.write_text(json.dumps(settings))
+    with pytest.raises(InputError, match=r"'resolution': 64.*'resolution': 32"):
+        Translator.load(path.parent).translate([SENTENCE], [RED_BLUE], phrases=[BOXES])
+
+
+def test_prepare_counts_missing_photos(own_scenes, caplog):
+    (own_scenes.folder / "images/val-0.png").unlink()
+    with caplog.at_level("INFO", "gmnmt"):
+        assert prepare(own_scenes.config(), own_scenes.data).coverage["val"]["with_photo"] == 3
+    assert "val: 4 sentences, 3 with a photo" in caplog.text
 
 
 def test_a_sentence_typed_for_a_page_stays_text(trained, cli):
