@@ -23,9 +23,9 @@ def _commonest(counts: dict[str, Counter[str]]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Casing:
-    forms: dict[str, str] = field(default_factory=dict)  # a word's usual form
+    forms: dict[str, str] = field(default_factory=dict)  # where a word's ending would mislead
     pairs: dict[str, str] = field(default_factory=dict)  # exceptions: "before word", "word >after"
-    endings: dict[str, bool] = field(default_factory=dict)  # whether a new word gets a capital
+    endings: dict[str, bool] = field(default_factory=dict)  # whether a word gets a capital
 
     @classmethod
     def learn(cls, lines: Iterable[str]) -> Self:
@@ -55,7 +55,9 @@ class Casing:
             for ending in _endings(word):
                 votes[ending].append(form != word)
         endings = {e: 2 * sum(v) > len(v) for e, v in votes.items() if len(v) >= _ENDING_EVIDENCE}
-        return cls(forms, pairs, endings)
+        by_ending = cls(endings=endings)
+        irregular = {w: form for w, form in forms.items() if form != by_ending._form("", w, "")}
+        return cls(irregular, pairs, endings)
 
     def _form(self, before: str, word: str, after: str) -> str:
         pair = self.pairs.get(f"{before} {word}") or self.pairs.get(f"{word} >{after}")
