@@ -187,6 +187,7 @@ class Probe:
             "sentences": len(self.rows),
             "of": len(self.dataset),
             "with_detected_boxes": detected,
+            "protocol": "tokenised, lowercase",
             "control": self.dataset.config.data.control,
             "keys": "published" if keys_folder else "derived from the references",
             "incongruent": self.incongruent(),

@@ -89,5 +89,7 @@ def as_csv(table: Table) -> str:
         cells: list[object] = []
         for cell, is_score in zip(row, scored, strict=True):
             cells += (cell or [None] * 3) if is_score else [cell]  # type: ignore[arg-type]
+        if table.note:  # On every row, since rows get copied out alone.
+            cells.append("note" if row is header else table.note)
         csv.writer(file, lineterminator="\n").writerow(map(plain, cells))
     return file.getvalue().removesuffix("\n")

@@ -55,6 +55,8 @@ def probe(args: Namespace) -> None:
     """Test whether a model uses the photo, or score given translations."""
     if bool(args.source) != bool(args.translations) or (args.image_list and not args.source):
         raise InputError("--source and --translations go together, and --image-list with them")
+    if args.source and (args.keys or args.set):
+        raise InputError("--source takes no --keys or --set")
     if args.keys and not args.split.replace("_", "").startswith("test2016"):
         raise InputError("the published keys are for --split test_2016_flickr")
     from gmnmt.analysis.contrast import contrast
@@ -85,6 +87,8 @@ def inspect(args: Namespace) -> None:
     """Write an HTML page of a sentence's graph, gates, attention and translations."""
     if (args.sentence is None) == (args.split is None) or (args.image and args.split):
         raise InputError("give either a sentence (and its --image) or a --split")
+    if args.set and not args.split:
+        raise InputError("--set needs --split")
     from gmnmt.analysis import page
     from gmnmt.inference import Translator
 
