@@ -2,11 +2,11 @@
 base: multi30k
 model:
   size: 128
-  feed_forward: 256
+  feed_forward: 192
   heads: 4
   dropout: 0.1
 train:
-  epochs: 9
+  epochs: 8
   token_dropout: 0.03
   muon_rate: 0.025
   weight_decay: 0.1

@@ -57,6 +57,11 @@ class Batch(NamedTuple):
         return self.nodes.numel() > 0
 
     @property
+    def passes(self) -> int:
+        """Training may hold each sentence more than once, with `gold` for the first time only."""
+        return len(self.scored) // len(self.gold)
+
+    @property
     def slot_owners(self) -> Tensor:
         """[rows, most nodes]"""
         return self.node_owners.flatten()[self.slots].masked_fill(self.slots < 0, -1)
@@ -90,7 +95,7 @@ class Batch(NamedTuple):
             # From pinned memory the copy does not wait for the device's queued work.
             return tensor.pin_memory().to(device, non_blocking=True)
 
-        if device.type == "cpu":
+        if device == self.gold.device:
             return self
         source, target = (Tokens(*map(move, side)) for side in (self.source, self.target))
         return Batch(source, target, *map(move, self[2:]))

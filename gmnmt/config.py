@@ -49,6 +49,7 @@ class DataConfig(Settings):
     target: Name = "de"
     multi30k: Location | None = None
     files: dict[Name, ParallelFiles] = {}
+    extra: list[ParallelFiles] = []
     tokenized: bool = False
     captions: Annotated[list[Location], BeforeValidator(_listed)] = []
     imported: Location | None = None
@@ -95,6 +96,8 @@ class ModelConfig(Settings):
     encoder_layers: Layers = 3
     decoder_layers: Layers = 4
     norm: Literal["post", "pre"] = "post"
+    activation: Literal["relu", "swiglu"] = "relu"
+    rotary: bool = False
     tie_output: bool = True
     dropout: Rate = 0.5
     attention_dropout: Rate = 0.5
@@ -106,6 +109,8 @@ class ModelConfig(Settings):
     def _check(self) -> Self:
         if self.size % self.heads:
             raise ValueError(f"heads ({self.heads}) must divide size ({self.size})")
+        if self.rotary and self.size // self.heads % 2:
+            raise ValueError("rotary positions need size / heads to be even")
         layers = self.encoder_layers + self.decoder_layers
         if layers * self.size * (8 * self.size + 2 * self.feed_forward) > MAX_PARAMETERS:
             raise ValueError(f"these sizes pass the limit of {MAX_PARAMETERS:,} parameters")
@@ -128,6 +133,7 @@ class TrainConfig(Settings):
     accumulate: Count = 1
     label_smoothing: Rate = 0.1
     consistency: Weight = 0.0
+    both_directions: Rate = 0.0
     token_dropout: Rate = 0.0
     photo_dropout: Rate = 0.0
     hide: HideConfig = HideConfig()
@@ -137,6 +143,7 @@ class TrainConfig(Settings):
     betas: tuple[Rate, Rate] = (0.9, 0.98)
     epsilon: Weight = 1e-9
     muon_rate: Weight = 0.0
+    spelling_rate: Weight = 0.0
     weight_decay: Weight = 0.0
     embedding_decay: Weight = 0.0
     clip_value: Weight = 0.0
@@ -190,6 +197,12 @@ class Config(Settings):
     def _check(self) -> Self:
         if self.train.pack and self.model.task == "captioning":
             raise ValueError("an LSTM cannot share its rows: set train.pack=false")
+        if self.train.photo_dropout and self.model.task == "captioning":
+            raise ValueError("a captioner needs its photo: set train.photo_dropout=0")
+        if self.train.both_directions and self.text.vocabulary != "shared":
+            raise ValueError("train.both_directions needs text.vocabulary=shared")
+        if self.data.extra and (self.data.imported or self.model.task == "captioning"):
+            raise ValueError("data.extra adds sentence pairs to Multi30k or to data.files")
         if self.search.nbest > 1 or self.search.temperature:
             raise ValueError("n-best lists and sampling are asked for when decoding, not here")
         return self

@@ -170,6 +170,10 @@ def locked(path: Path, *, wait: bool) -> Iterator[None]:
         yield
 
 
+def code_digest() -> str:
+    return digest([file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))])
+
+
 def file_digest(path: Path) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

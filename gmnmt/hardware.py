@@ -59,6 +59,7 @@ def _glibc() -> ctypes.CDLL | None:
 
 def tune_process() -> None:
     """Settings for a whole process, so only for programs, never for library calls."""
+    torch.backends.cuda.enable_cudnn_sdp(False)  # It plans anew for every shape.
     if libc := _glibc():
         # Otherwise large tensors go back to the kernel at every step, and fault in again.
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -14,6 +14,7 @@ VOCABULARY, FEATURES = 30, 6
 VARIANTS = {
     "graph": {},
     "pre-norm": {"norm": "pre", "tie_output": False},
+    "rotary": {"rotary": True, "activation": "swiglu"},
     "text": {"encoder": "text"},
     "gated-fusion": {"encoder": "gated-fusion"},
     "selective-attention": {"encoder": "selective-attention"},

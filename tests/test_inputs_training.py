@@ -239,7 +239,7 @@ def test_validation_holds_no_more_at_once_than_a_training_batch(shell, own, monk
     for suffix in ("en", "de", "photos"):
         Path(f"scenes/val.{suffix}").write_text(Path(f"scenes/val.{suffix}").read_text() * 40)
     assert shell.train(own, "search.beam=4", "train.batch_tokens=256").code == 0
-    assert max(held) <= 256
+    assert max(held) <= 64
 
 
 @pytest.mark.parametrize("cause", ["checksum is wrong", "404"])

@@ -1,12 +1,16 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 import torch.nn.functional as F
 
-from gmnmt.config import TrainConfig
-from gmnmt.constants import PAD
+from gmnmt.checkpoint import Model
+from gmnmt.config import ModelConfig, TrainConfig
+from gmnmt.constants import PAD, SPECIALS
 from gmnmt.training.loss import smoothed_kl
 from gmnmt.training.optimizer import Optimizer, orthogonalise
 from gmnmt.training.schedule import noam, peak_rate, share_of_peak
+from gmnmt.training.spelling import Spelling
 
 
 @pytest.mark.parametrize(("smoothing", "consistency"), [(0.1, 0), (0, 0), (0.2, 1.5)])
@@ -47,10 +51,37 @@ def test_the_cool_down_ends_near_zero_and_leaves_earlier_steps_alone():
     assert 0 < share_of_peak(1000, 1000, config) < 0.002
 
 
+def optimizer_of(network, tokens=(), **settings):
+    codec = SimpleNamespace(source_tokens=tokens, target_tokens=tokens)
+    model = Model(SimpleNamespace(model=ModelConfig(size=4)), codec, network)
+    return Optimizer(model, TrainConfig(**settings), torch.float32)
+
+
+def test_spelling_steps_are_adams_on_added_ngram_vectors():
+    tokens = [*SPECIALS, "hund", "hunde", "hund@@", "runde", "kunde", "katze", "a"]
+    spelling, start = Spelling(tokens, torch.device("cpu")), torch.randn(len(tokens), 4)
+    shares = spelling.to_subwords @ torch.eye(spelling.count)
+    ours = torch.nn.ParameterDict({"source_embedding": start.clone()})
+    optimizer = optimizer_of(ours, tokens, rate=0.02, spelling_rate=0.01)
+    own, added = start.clone().requires_grad_(), torch.zeros(spelling.count, 4, requires_grad=True)
+    groups = [{"params": [own]}, {"params": [added], "lr": 0.01}]
+    reference = torch.optim.Adam(groups, 0.02, (0.9, 0.98), 1e-9)
+    for goal in torch.randn(5, 4):
+        ours.zero_grad()
+        reference.zero_grad()
+        for table in (ours["source_embedding"], own + shares @ added):
+            (table[tokens.index("hund")] - goal).square().sum().backward()
+        optimizer.step(1)
+        reference.step()
+    torch.testing.assert_close(ours["source_embedding"], own + shares @ added)
+    moved = (ours["source_embedding"] != start).any(1)
+    assert [tokens[n] for n in moved.nonzero()] == ["hund", "hunde", "hund@@", "runde", "kunde"]
+
+
 def test_adam_is_torchs():
     ours, theirs = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
     theirs.load_state_dict(ours.state_dict())
-    optimizer = Optimizer(ours, TrainConfig(rate=0.02), 4, torch.float32)
+    optimizer = optimizer_of(ours, rate=0.02)
     reference = torch.optim.Adam(theirs.parameters(), 0.01, (0.9, 0.98), 1e-9)
     for x in torch.randn(5, 3, 4):
         for layer in (ours, theirs):

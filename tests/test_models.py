@@ -9,6 +9,7 @@ from gmnmt.corpus.dataset import with_noise
 from gmnmt.models import layers
 from gmnmt.models.attention import Softmax
 from gmnmt.models.graph_encoder import GatedMessages
+from gmnmt.models.rotary import Rotary
 
 each_variant = pytest.mark.parametrize("variant", VARIANTS)
 
@@ -81,3 +82,15 @@ def test_the_shortcuts_equal_torchs_own_operations(monkeypatch):
         with torch.set_grad_enabled(gradients):
             torch.testing.assert_close(layers.linear(x, weight, bias), expected, atol=1e-4, rtol=0)
     torch.testing.assert_close(Softmax()(x[..., :9]), x[..., :9].softmax(-1))
+
+
+def test_rotary_scores_depend_on_distance_alone():
+    torch.manual_seed(0)
+    rotary, (query, key) = Rotary(small_config(heads=2)), torch.randn(2, 8)
+
+    def score(here, there):
+        return float(rotary(here, query)(query) @ rotary(there, key)(key))
+
+    assert score(3, 3) == pytest.approx(float(query @ key), abs=1e-4)
+    assert score(5, 2) == pytest.approx(score(43, 40), abs=1e-4)
+    assert score(5, 2) != pytest.approx(score(2, 5), abs=0.01)

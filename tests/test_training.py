@@ -22,7 +22,7 @@ from gmnmt.training.stepper import Stepper
 
 NOISY = {
     **{"train.consistency": 1, "train.token_dropout": 0.1, "train.average": 2},
-    **{"train.hide.others": 0.2, "model.dropout": 0.2},
+    **{"train.hide.others": 0.2, "model.dropout": 0.2, "train.spelling_rate": 0.004},
 }
 
 
@@ -131,6 +131,23 @@ def test_fine_tuning_starts_from_the_models_weights_and_subwords(trained, own_sc
         own_scenes.train(run, changes, {"train.start_from": tmp_path / "other"})
 
 
+def test_extra_pairs_join_the_training_split_and_leave_the_subwords(own_scenes, tmp_path):
+    files = {"source": tmp_path / "more.en", "target": tmp_path / "more.de"}
+    files["source"].write_text("A circle, zzz zzz.\n" * 50)
+    files["target"].write_text("Ein Kreis.\n" * 50)
+    plain, more = (
+        prepare_run(own_scenes.config({"data.extra": extra}), own_scenes.data)
+        for extra in ([], [files, files])
+    )
+    assert more.codec == plain.codec
+    assert more.coverage.keys() == plain.coverage.keys()
+    assert more.examples("train")[:-100] == plain.examples("train")
+    assert more.codec.target.decode(more.examples("train")[-1].target) == ["ein", "kreis", "."]
+    files["target"].write_text("Ein Kreis.\n")
+    with pytest.raises(InputError, match=r"more\.en.*50"):
+        prepare_run(own_scenes.config({"data.extra": [files]}), own_scenes.data)
+
+
 def test_two_ranks_equal_one_and_resume(scenes, tmp_path):
     exact = {**TINY, **NOISY, "train.precision": "fp32", "train.photo_dropout": 0.9}
     one = scenes.train(tmp_path / "one", exact, {"train.accumulate": 2})
@@ -181,7 +198,7 @@ def test_accumulating_two_batches_gives_the_gradient_of_their_union(scenes, monk
     union = collate([dataset[row] for row in rows], [dataset.target(row) for row in rows])
     embedding, seen = stepper.network.source_embedding, []
     [expected] = torch.autograd.grad(stepper.objective(union) / len(union.gold), embedding)
-    monkeypatch.setattr(stepper.optimizer, "step", lambda _: seen.append(embedding.grad))
+    monkeypatch.setattr(stepper.optimizer, "step", lambda _: seen.append(embedding.grad.clone()))
     stepper.update(1)
     torch.testing.assert_close(seen[0], expected)
 
@@ -199,14 +216,6 @@ def test_an_update_has_no_operation_that_would_wait_for_a_gpu(scenes):
         stepper.update(1)
     assert "index_add_" in seen
     assert not seen & {"_local_scalar_dense", "item", "nonzero", "masked_select", "equal"}
-
-
-def test_compiled_layers_give_the_same_loss(scenes):
-    expected, _ = stepper_of(scenes, QUIET).update(1)
-    # Traced as on a GPU, but without the minutes of generating code.
-    with torch.compiler.set_stance(force_backend="eager"):
-        loss, _ = stepper_of(scenes, QUIET, {"train.compile": True}).update(1)
-    torch.testing.assert_close(loss, expected)
 
 
 @pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import torch
 
-import gmnmt
 from gmnmt.checkpoint import WEIGHTS
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.record import Record
-from gmnmt.files import digest, file_digest, write_bytes, write_lines
+from gmnmt.files import code_digest, digest, file_digest, write_bytes, write_lines
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.splits import open_split
 
@@ -22,12 +21,12 @@ def output_files(run: Path) -> dict[str, Path]:
 def _inputs_digest(run: Path, engine: Engine, dataset: Dataset) -> str:
     """All that decides the output: the model, the code, and the graphs as the model gets them."""
     files = [run / name for name in ("model.json", "text.json", WEIGHTS)]
-    files += sorted(Path(gmnmt.__file__).parent.rglob("*.py"))
     graphs = [
         [hashlib.sha256(array.tobytes()).hexdigest() for array in vars(dataset[row]).values()]
         for row in range(len(dataset))
     ]
-    return digest([*map(file_digest, files)], torch.__version__, engine.device.type, graphs)
+    code = (code_digest(), torch.__version__, engine.device.type)
+    return digest([*map(file_digest, files)], code, graphs)
 
 
 def _stamp(inputs: str, output: Path) -> bytes:

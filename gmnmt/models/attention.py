@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gmnmt.config import ModelConfig
 from gmnmt.models.layers import Dropout, Linear, Residual
+from gmnmt.models.rotary import Turn
 
 
 def attention_bias(visible: Tensor, heads: int, like: Tensor) -> Tensor:
@@ -43,6 +45,13 @@ class Attend(nn.Module):
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         _, length, head_size = queries.shape
+        if self.training and queries.is_cuda:
+            # One kernel for all that follows. On a CPU it is slower.
+            q, k, v, mask = (
+                x.unflatten(0, (-1, self.heads)) for x in (queries, keys, values, bias)
+            )
+            mixed = F.scaled_dot_product_attention(q, k, v, mask, self.dropout.rate)
+            return mixed.transpose(1, 2).flatten(2)
         scores = torch.baddbmm(bias, queries, keys.mT, alpha=head_size**-0.5)
         mixed = torch.bmm(self.dropout.forward(self.softmax(scores)), values)
         return mixed.view(-1, self.heads, length, head_size).transpose(1, 2).flatten(2)
@@ -62,10 +71,13 @@ class SelfAttention(nn.Module):
         self,
         x: Tensor,
         bias: Tensor,
+        turn: Turn | None = None,
         remember: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None,
     ) -> Tensor:
         projected = self.project(self.residual.read(x))
         queries, keys, values = split_heads(projected, self.attend.heads, 3).unbind()
+        if turn:
+            queries, keys = turn(queries), turn(keys)
         if remember:
             keys, values = remember(keys, values)
         return self.residual.add(x, self.output(self.attend(queries, keys, values, bias)))

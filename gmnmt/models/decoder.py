@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gmnmt.batch import same_sentence
+from gmnmt.batch import Tokens, same_sentence
 from gmnmt.config import ModelConfig
 from gmnmt.models.attention import CrossAttention, SelfAttention, attention_bias
 from gmnmt.models.graph_encoder import Memory
 from gmnmt.models.layers import FeedForward, final_norm
+from gmnmt.models.rotary import Rotary, Turn
 from gmnmt.search import rank_in_group
 
 _FIRST_CAPACITY = 64
@@ -86,11 +87,12 @@ class DecoderLayer(nn.Module):
         self,
         y: Tensor,
         bias: Tensor,
+        turn: Turn | None,
         memory: Tensor,
         memory_bias: Tensor,
         remember: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None,
     ) -> Tensor:
-        y = self.attention(y, bias, remember)
+        y = self.attention(y, bias, turn, remember)
         y = self.cross_attention(y, memory, memory_bias)
         return self.feed_forward(y)
 
@@ -101,6 +103,7 @@ class TransformerDecoder(nn.Module):
         self.heads = config.heads
         self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
         self.norm = final_norm(config)
+        self.rotary = Rotary(config) if config.rotary else None
 
     def _project(self, memory: Memory) -> list[Tensor]:
         attentions = [part for part in self.layers.modules() if isinstance(part, CrossAttention)]
@@ -109,6 +112,7 @@ class TransformerDecoder(nn.Module):
     def _run(
         self,
         y: Tensor,
+        positions: Tensor | int,
         visible: Tensor,
         memory: list[Tensor],
         memory_visible: Tensor,
@@ -116,15 +120,17 @@ class TransformerDecoder(nn.Module):
     ) -> Tensor:
         bias = attention_bias(visible, self.heads, y)
         memory_bias = attention_bias(memory_visible, self.heads, y)
+        turn = self.rotary(positions, y) if self.rotary else None
         for index, layer in enumerate(self.layers):
             remember = partial(state.remember, index) if state else None
-            y = layer(y, bias, memory[index], memory_bias, remember)
+            y = layer(y, bias, turn, memory[index], memory_bias, remember)
         return self.norm(y)
 
-    def forward(self, y: Tensor, owners: Tensor, memory: Memory) -> Tensor:
+    def forward(self, y: Tensor, target: Tokens, memory: Memory) -> Tensor:
         """Decode whole embedded targets, [rows, length, size]."""
-        causal = same_sentence(owners, owners).tril()
-        return self._run(y, causal, self._project(memory), same_sentence(owners, memory.owners))
+        _, owners, positions = target
+        causal, own = same_sentence(owners, owners).tril(), same_sentence(owners, memory.owners)
+        return self._run(y, positions, causal, self._project(memory), own)
 
     def start(self, memory: Memory) -> DecoderState:
         return DecoderState(self._project(memory), memory.owners[:, None] >= 0)
@@ -135,5 +141,7 @@ class TransformerDecoder(nn.Module):
         sentences, width, _ = visible.shape
         grid = y.new_zeros(sentences * width, y.shape[1]).index_copy_(0, places, y)
         grid = grid.view(sentences, width, -1)
-        grid = self._run(grid, visible, state.memory, state.memory_visible, state)
+        grid = self._run(
+            grid, state.position - 1, visible, state.memory, state.memory_visible, state
+        )
         return grid.flatten(0, 1).index_select(0, places)

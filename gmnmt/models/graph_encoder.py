@@ -9,6 +9,7 @@ from gmnmt.batch import Batch, same_sentence
 from gmnmt.config import ModelConfig
 from gmnmt.models.attention import BoxAttention, SelfAttention, attention_bias
 from gmnmt.models.layers import Dropout, FeedForward, Linear, Residual, final_norm
+from gmnmt.models.rotary import Rotary, Turn
 
 
 class Memory(NamedTuple):
@@ -74,9 +75,15 @@ class GraphLayer(nn.Module):
         self.boxes_read_later = boxes_read_later
 
     def forward(
-        self, x: Tensor, word_bias: Tensor, o: Tensor | None, box_bias: Tensor | None, edges: Tensor
+        self,
+        x: Tensor,
+        word_bias: Tensor,
+        turn: Turn | None,
+        o: Tensor | None,
+        box_bias: Tensor | None,
+        edges: Tensor,
     ) -> tuple[Tensor, Tensor | None]:
-        x = self.text.attention(x, word_bias)
+        x = self.text.attention(x, word_bias, turn)
         if o is None:
             return self.text.update(x, None), None
         o = self.visual.attention(o, box_bias)
@@ -108,11 +115,13 @@ class GraphEncoder(nn.Module):
             for remaining in reversed(range(config.encoder_layers))
         )
         self.norm = final_norm(config)
+        self.rotary = Rotary(config) if config.rotary else None
 
     def forward(self, words: Tensor, batch: Batch) -> Memory:
         """`words` is the embedded source, [rows, words, size]."""
         heads, owners = self.config.heads, batch.source.owners
         word_bias = attention_bias(same_sentence(owners, owners), heads, words)
+        turn = self.rotary(batch.source.positions, words) if self.rotary else None
         boxes = box_bias = None
         if self.embed_boxes and batch.has_nodes:
             boxes = self.embed_boxes(batch.nodes.to(words.dtype))
@@ -120,7 +129,7 @@ class GraphEncoder(nn.Module):
             box_bias = attention_bias(neighbours, heads, boxes)
         edges = batch.complete_edges() if self.config.exchange == "full" else batch.edges
         for layer in self.layers:
-            words, boxes = layer(words, word_bias, boxes, box_bias, edges)
+            words, boxes = layer(words, word_bias, turn, boxes, box_bias, edges)
         memory = Memory(self.norm(words), owners)
         return memory if boxes is None else self._with_boxes(memory, self.norm(boxes), batch)
 

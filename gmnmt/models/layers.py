@@ -138,13 +138,17 @@ def final_norm(config: ModelConfig) -> nn.Module:
 
 
 class FeedForward(nn.Module):
-    """Add(x, linear(relu(linear(x))))"""
+    """Add(x, linear(relu(linear(x)))), or with SwiGLU silu(linear(x)) ⊙ linear(x) inside"""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.up = Linear(config.size, config.feed_forward)
+        self.up = Linear(config.size, config.feed_forward, 1 + (config.activation == "swiglu"))
         self.down = Linear(config.feed_forward, config.size)
         self.residual = Residual(config)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.residual.add(x, self.down(self.up(self.residual.read(x)).relu()))
+        hidden = self.up(self.residual.read(x))
+        if self.up.parts == 1:
+            return self.residual.add(x, self.down(hidden.relu()))
+        gates, values = hidden.chunk(2, -1)
+        return self.residual.add(x, self.down(F.silu(gates) * values))

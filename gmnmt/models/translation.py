@@ -7,14 +7,11 @@ from torch import Tensor, nn
 
 from gmnmt.batch import Batch
 from gmnmt.config import ModelConfig
-from gmnmt.constants import MAX_SENTENCE_SUBWORDS
+from gmnmt.constants import MAX_POSITIONS
 from gmnmt.models.decoder import DecoderState, TransformerDecoder
 from gmnmt.models.encoders import build_encoder
 from gmnmt.models.graph_encoder import Memory
 from gmnmt.models.layers import Dropout, Linear, add_positions, compute_dtype, linear, sinusoids
-
-# Enough for the longest translation that the search rules allow.
-_POSITIONS = 6 * (MAX_SENTENCE_SUBWORDS + 1)
 
 
 class TranslationModel(nn.Module):
@@ -45,7 +42,7 @@ class TranslationModel(nn.Module):
             if config.tie_output
             else Linear(config.size, target_size, bias=False).weight
         )
-        positions = sinusoids(torch.arange(_POSITIONS), config.size)
+        positions = sinusoids(torch.arange(MAX_POSITIONS), config.size)
         self.register_buffer("positions", positions, persistent=False)
         self.dropout = Dropout(config.dropout)
         self.encoder = build_encoder(config, feature_size)
@@ -65,9 +62,9 @@ class TranslationModel(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[tokens, size] the states that predict `batch.gold`, given the tokens before each."""
-        ids, owners, positions = batch.target
+        ids, _, positions = batch.target
         y = self._embed(ids, self.target_embedding, positions)
-        states = self.decoder(y, owners, self.encode(batch))
+        states = self.decoder(y, batch.target, self.encode(batch))
         return states.flatten(0, 1).index_select(0, batch.scored)
 
     def log_probs(self, batch: Batch) -> Tensor:

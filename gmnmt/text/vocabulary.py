@@ -21,9 +21,6 @@ class Vocabulary:
         rest = {token for token, count in counts.items() if count >= min_count} - set(first)
         return cls([*first, *sorted(rest, key=lambda token: (-counts[token], token))])
 
-    def __len__(self) -> int:
-        return len(self.tokens)
-
     def encode(self, tokens: Iterable[str]) -> list[int]:
         return [self.ids.get(token, UNK) for token in tokens]
 

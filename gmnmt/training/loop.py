@@ -35,6 +35,8 @@ from gmnmt.training.stepper import Stepper
 
 # Reading a loss waits for the device, so losses are read this many at a time.
 _CHECK_EVERY = 50
+# So that validating needs no more memory than training, whose chunks are larger on a GPU.
+_TOKENS_A_JUDGED_SENTENCE = {"cpu": 32, "cuda": 2}
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +75,7 @@ class Trainer:
         self.validation = Dataset(prepared, "val", config)
         # A second network, so that validating averaged weights leaves the trained ones alone.
         judged = build_network(model.spec, model.codec).to(device).eval()
-        # About as many hypotheses as a batch has tokens, so that it needs no more memory.
-        sentences = max(1, config.train.batch_tokens // (2 * config.search.beam))
+        sentences = max(1, config.train.batch_tokens // _TOKENS_A_JUDGED_SENTENCE[device.type])
         self.judge = Engine(Model(model.spec, model.codec, judged), sentences)
         self.stepper = Stepper(model, Dataset(prepared, "train", config), config, device, ranks)
         precision = str(self.stepper.dtype).removeprefix("torch.")
@@ -119,7 +120,8 @@ class Trainer:
             run_folder.write_metrics(self.folder, self.state.history)
             best = self._best()
             log.info(
-                "Best validation %s: %.2f at update %s; %.1f minutes in all. The model is in %s",
+                "Best validation %s (tokenised, lowercase): %.2f at update %s; "
+                "%.1f minutes in all. The model is in %s",
                 {"bleu": "BLEU", "cider": "CIDEr"}[self.metric],
                 best[self.metric],
                 f"{best['step']:,}",

@@ -28,7 +28,7 @@ class _LogSumExp(torch.autograd.Function):
         def apart(x: Tensor) -> Tensor:
             # Pulling pass a towards a fixed pass b adds consistency · (p_a - p_b) to a's logit
             # gradient. That is linear in p, so it can be applied to the small matrices instead.
-            return x + consistency * (x - x.flip(0)) if consistency else x
+            return x + consistency * (x - x.flip(0)) if len(x) > 1 else x
 
         matrix = weight.to(compute_dtype(weight))
         transposed = matrix.T.contiguous()
@@ -47,7 +47,7 @@ class _LogSumExp(torch.autograd.Function):
             probabilities = logits.softmax(1, dtype=logits.dtype)
             # z - log p is the same in every column.
             chosen = probabilities.gather(1, answer).float().clamp(min=1e-37)
-            totals.append(logits.gather(1, answer) - chosen.log())
+            totals.append((logits.gather(1, answer) - chosen.log()) * (answer != PAD))
             expected.append(linear(probabilities, transposed))
             weight_gradient += linear(moved.T.contiguous(), probabilities.T)
         ctx.save_for_backward(
@@ -64,13 +64,14 @@ class _LogSumExp(torch.autograd.Function):
 def smoothed_kl(
     states: Tensor, weight: Tensor, gold: Tensor, smoothing: float, consistency: float = 0.0
 ) -> Tensor:
-    """The loss summed over tokens, and averaged over passes.
+    """The loss summed over tokens other than padding, and averaged over passes.
 
     `states` is [passes, tokens, size]. The target gives the gold token 1 - smoothing, padding
-    nothing, and every other token an equal share of the rest. With `consistency` there are two
-    passes, and the gradient also has that of consistency · KL(other pass ‖ this pass).
+    nothing, and every other token an equal share of the rest. With two passes, the gradient also
+    has that of consistency · KL(other pass ‖ this pass).
     """
-    states = states.float()
+    real = gold != PAD
+    states = states.float() * real[:, None]
     other = smoothing / (len(weight) - 2)
     wanted = (1 - smoothing - other) * F.embedding(gold, weight)
     wanted = wanted + other * (weight.sum(0) - weight[PAD])
@@ -78,4 +79,4 @@ def smoothed_kl(
     if smoothing:
         entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(other)
     total = _LogSumExp.apply(states, weight, gold, consistency) - (states * wanted).sum()
-    return total / len(states) - entropy * len(gold)
+    return total / len(states) - entropy * real.sum()

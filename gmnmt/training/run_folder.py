@@ -15,7 +15,7 @@ from gmnmt.config import Config
 from gmnmt.corpus import record
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.errors import InputError, import_extra
-from gmnmt.files import digest, file_digest, locked, write_lines
+from gmnmt.files import code_digest, file_digest, locked, write_lines
 from gmnmt.training.start import start_folder
 from gmnmt.training.state import TrainingState
 
@@ -24,7 +24,14 @@ _LIBRARIES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt", "safet
 # These say where things are and run. The data is compared by its content instead.
 _MAY_CHANGE = {
     *("data.multi30k", "data.images", "data.entities", "data.features", "data.imported"),
-    *("data.files", "data.captions", "train.device", "train.compile", "train.tensorboard"),
+    *(
+        "data.files",
+        "data.extra",
+        "data.captions",
+        "train.device",
+        "train.compile",
+        "train.tensorboard",
+    ),
     "train.start_from",
 }
 
@@ -74,10 +81,9 @@ def begin(run: Path, config: Config, prepared: Prepared, processes: int, **machi
             raise _refuse(run, "a run that started from other weights")
         notes = old.notes
     else:
-        sources = sorted(Path(gmnmt.__file__).parent.rglob("*.py"))
         versions = {
             "gmnmt": gmnmt.__version__,
-            "code": digest([file_digest(path) for path in sources]),
+            "code": code_digest(),
             "python": platform.python_version(),
             **{name: version(name) for name in _LIBRARIES},
         }
