@@ -12,10 +12,10 @@ model:
   decoder_layers: 4
   norm: pre
   rotary: true
-  dropout: 0.21
+  dropout: 0.2
   attention_dropout: 0.0
 train:
-  epochs: 28
+  epochs: 25
   updates: null
   batch_tokens: 2048
   pack: true
@@ -30,7 +30,7 @@ train:
   embedding_decay: 0.15
   warmup: 900
   cooldown: 0.7
-  validate_every: 856
+  validate_every: 1070
 search:
   length_penalty: 1.5
   margin: 2.0

@@ -6,9 +6,10 @@ model:
   heads: 4
   dropout: 0.1
 train:
-  epochs: 8
+  epochs: 7
   token_dropout: 0.03
   muon_rate: 0.025
   weight_decay: 0.1
   embedding_decay: 0.2
-  warmup: 600
+  warmup: 500
+  validate_every: 749
