@@ -133,7 +133,6 @@ class TrainConfig(Settings):
     accumulate: Count = 1
     label_smoothing: Rate = 0.1
     consistency: Weight = 0.0
-    both_directions: Rate = 0.0
     token_dropout: Rate = 0.0
     photo_dropout: Rate = 0.0
     hide: HideConfig = HideConfig()
@@ -199,8 +198,6 @@ class Config(Settings):
             raise ValueError("an LSTM cannot share its rows: set train.pack=false")
         if self.train.photo_dropout and self.model.task == "captioning":
             raise ValueError("a captioner needs its photo: set train.photo_dropout=0")
-        if self.train.both_directions and self.text.vocabulary != "shared":
-            raise ValueError("train.both_directions needs text.vocabulary=shared")
         if self.data.extra and (self.data.imported or self.model.task == "captioning"):
             raise ValueError("data.extra adds sentence pairs to Multi30k or to data.files")
         if self.search.nbest > 1 or self.search.temperature:

@@ -22,36 +22,20 @@ class Objective(nn.Module):
         self.network, self.config, self.masker = network, config, masker
 
     def batch(
-        self,
-        dataset: Dataset,
-        sentences: np.ndarray,
-        layout: Layout,
-        rng: np.random.Generator,
-        progress: float,
+        self, dataset: Dataset, sentences: np.ndarray, layout: Layout, rng: np.random.Generator
     ) -> Batch:
-        """`progress` is the share of training done. Passes differ only in their dropout."""
-        config = self.config
-        if progress < config.both_directions and rng.random() < 0.5:
-            graphs = [Graph(np.append(dataset.target(n), END)) for n in sentences]
-            targets = [np.array(dataset.examples[n].source) for n in sentences]
-            layout = layout._replace(widths=layout.widths[::-1])
-        else:
-            graphs = self._graphs(dataset, sentences, rng)
-            targets = [dataset.target(n) for n in sentences]
-        passes = 2 if config.consistency else 1
+        """Every pass gets the same graphs; they differ in their dropout."""
+        without_photo = rng.random(len(sentences)) < self.config.photo_dropout
+        graphs = [
+            self.masker(Graph(dataset[n].tokens) if dropped else dataset[n], rng)
+            for n, dropped in zip(sentences.tolist(), without_photo, strict=True)
+        ]
+        targets = [dataset.target(n) for n in sentences]
+        passes = 2 if self.config.consistency else 1
         rows = np.concatenate([layout.rows + n * (layout.rows[-1] + 1) for n in range(passes)])
         batch = collate(graphs * passes, targets * passes, layout._replace(rows=rows))
         source, target = (self._drop_tokens(side, rng) for side in (batch.source, batch.target))
         return batch._replace(source=source, target=target, gold=batch.gold.chunk(passes)[0])
-
-    def _graphs(
-        self, dataset: Dataset, sentences: np.ndarray, rng: np.random.Generator
-    ) -> list[Graph]:
-        without_photo = rng.random(len(sentences)) < self.config.photo_dropout
-        return [
-            self.masker(Graph(dataset[n].tokens) if dropped else dataset[n], rng)
-            for n, dropped in zip(sentences.tolist(), without_photo, strict=True)
-        ]
 
     def _drop_tokens(self, tokens: Tokens, rng: np.random.Generator) -> Tokens:
         dropped = torch.from_numpy(rng.random(tokens.ids.shape) < self.config.token_dropout)

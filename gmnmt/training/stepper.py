@@ -107,8 +107,7 @@ class Stepper:
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
         layout = Layout(rows[own] - rows[own][0], widths)
-        progress = number // self.batches_an_update / self.total_updates
-        return self.objective.batch(self.dataset, sentences[own], layout, rng, progress)
+        return self.objective.batch(self.dataset, sentences[own], layout, rng)
 
     def _parts_of(self, rows: np.ndarray) -> int:
         return min(self._parts, int(rows[-1]) + 1)
