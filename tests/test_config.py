@@ -48,6 +48,7 @@ def test_overrides_are_typed():
         ("model.heads=7", r"heads \(7\) must divide size \(160\)"),
         ("model.size=16000", "limit of 1,000,000,000 parameters"),
         ("search.beam=65", "search.beam: .* 64"),
+        ("model.size=165", "size / heads to be even"),
         ("epochs", "key=value"),
     ],
 )
@@ -72,6 +73,11 @@ def test_faulty_files_are_named(tmp_path, text, message):
     (path := tmp_path / "own.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_config(path)
+
+
+def test_a_captioner_cannot_drop_its_photo():
+    with pytest.raises(InputError, match="needs its photo"):
+        load_config("captioner", {"train.photo_dropout": 0.1})
 
 
 def test_a_file_saved_on_windows_with_an_emptied_section(tmp_path):
