@@ -113,6 +113,9 @@ def test_any_sentence_translates(trained):
     lines = [
         damaged(b"A circle is above a square.", rng).decode(errors="replace") for _ in range(300)
     ]
-    outputs = Translator.load(trained).translate(lines, beam=1)
-    assert len(outputs) == len(lines)
+    translator, texts = Translator.load(trained), [line for line in lines if "\0" not in line]
+    with pytest.raises(InputError, match="not decoded from UTF-8"):
+        translator.translate(lines)
+    outputs = translator.translate(texts, beam=1)
+    assert len(outputs) == len(texts) > 250
     assert not any(mark in "".join(outputs) for mark in ("\n", "@@", "<unk>"))
