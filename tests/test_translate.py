@@ -151,6 +151,8 @@ def test_a_line_out_for_each_line_in(trained, cli, tmp_path):
     assert "<unk>" not in result.out
     assert "@@" not in result.out
     assert "Line 4 has characters that the model has no subword for: ☃" in result.err
+    assert " < " in result.err
+    assert "&" not in result.err
 
 
 def test_photo_list_phrases_and_nbest(trained, cli, tmp_path):

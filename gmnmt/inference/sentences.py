@@ -18,7 +18,7 @@ from gmnmt.graph.phrases import Box, Phrase, edges_of, find_phrase, noun_phrases
 from gmnmt.inference.viewer import Sight, Viewer, photo_key
 from gmnmt.text.codec import Side
 from gmnmt.text.subwords import MARK, word_of_each
-from gmnmt.text.tokenizer import split_sentences, tokenize
+from gmnmt.text.tokenizer import ESCAPE, split_sentences, tokenize, unescape
 
 GivenBoxes = Mapping[str, Sequence[Box]]  # a phrase of the line, and its boxes
 
@@ -58,7 +58,9 @@ def read_line(line: str, number: int, side: Side, tokenized: bool, split: bool) 
         ids = side.vocabulary.encode(subwords)
         if UNK in ids:
             unknown += [
-                s.removesuffix(MARK) for s, i in zip(subwords, ids, strict=True) if i == UNK
+                unescape(words[n]) if ESCAPE.fullmatch(words[n]) else subword.removesuffix(MARK)
+                for subword, n, token in zip(subwords, word_of_each(subwords), ids, strict=True)
+                if token == UNK
             ]
         sentences.append(Sentence(words, subwords, Graph(np.array([*ids, END]))))
     if unknown:

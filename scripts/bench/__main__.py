@@ -10,7 +10,9 @@ from gmnmt.analysis.tables import Table, as_markdown
 from gmnmt.config_files import load_config
 from gmnmt.corpus.prepare import prepare
 from gmnmt.corpus.prepared import Prepared
+from gmnmt.errors import InputError
 from gmnmt.files import write_json, write_lines
+from gmnmt.hardware import choose_device
 from gmnmt.scoring.metrics import bleu
 from scripts.bench import eole
 from scripts.bench.process import run
@@ -131,6 +133,10 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="for gmnmt; the peers run on the CPU")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()
+    try:
+        choose_device(args.device)
+    except InputError as error:
+        parser.error(str(error))
 
     prepared, report = prepare(config_of(args.multi30k, TEXT_ONLY)), ours(args, "limit")
     limits = ", ".join(f"{name} {rate:,.0f}" for name, rate in report["gflops"].items())
