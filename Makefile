@@ -17,7 +17,7 @@ DATA    = $(if $(MULTI30K),"data.multi30k=$(MULTI30K)") $(if $(IMAGES),"data.ima
           $(if $(ENTITIES),"data.entities=$(ENTITIES)") $(SET)
 DECODE  = $(BIN)/gmnmt translate --model "$(RUN)" $(if $(BEAM),--beam $(BEAM))
 
-.PHONY: demo test lint train translate bleu bench
+.PHONY: demo test lint train best translate bleu bench
 .NOTPARALLEL:
 
 demo: $(READY)
@@ -35,6 +35,20 @@ lint: $(TOOLS)
 # make passes SIGTERM to its shell alone; without exec, gmnmt would run on and keep the run locked.
 train: $(READY)
 	@exec $(BIN)/gmnmt train "$(CONFIG)" $(DATA) --run "$(RUN)"
+
+# Two teachers translate the captions that have no translation, and the first learns from them.
+best: $(READY)
+	@$(MAKE) -s train CONFIG=configs/multi30k.yaml RUN=runs/multi30k
+	@$(MAKE) -s train CONFIG=configs/plain.yaml RUN=runs/plain
+	@$(MAKE) -s data/task2.de
+	@$(MAKE) -s train CONFIG=configs/self-training.yaml RUN=runs/self-training
+	@$(MAKE) -s train CONFIG=configs/best.yaml
+
+data/task2.de: runs/multi30k/weights.safetensors runs/plain/weights.safetensors
+	@echo "Translating task 2's captions into $@" >&2
+	@$(BIN)/python scripts/task2.py $(if $(MULTI30K),"$(MULTI30K)") > data/task2.en
+	@exec $(BIN)/gmnmt translate data/task2.en --model runs/multi30k --model runs/plain --beam 2 > $@.part
+	@mv $@.part $@
 
 translate: $(READY)
 ifdef INPUT

@@ -49,6 +49,7 @@ class DataConfig(Settings):
     target: Name = "de"
     multi30k: Location | None = None
     files: dict[Name, ParallelFiles] = {}
+    extra: list[ParallelFiles] = []
     tokenized: bool = False
     captions: Annotated[list[Location], BeforeValidator(_listed)] = []
     imported: Location | None = None
@@ -197,6 +198,8 @@ class Config(Settings):
             raise ValueError("an LSTM cannot share its rows: set train.pack=false")
         if self.train.photo_dropout and self.model.task == "captioning":
             raise ValueError("a captioner needs its photo: set train.photo_dropout=0")
+        if self.data.extra and (self.data.imported or self.model.task == "captioning"):
+            raise ValueError("data.extra adds sentence pairs to Multi30k or to data.files")
         if self.search.nbest > 1 or self.search.temperature:
             raise ValueError("n-best lists and sampling are asked for when decoding, not here")
         return self

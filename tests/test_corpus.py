@@ -1,5 +1,6 @@
 import functools
 import http.server
+import runpy
 import shutil
 import threading
 
@@ -17,6 +18,7 @@ from gmnmt.corpus.dataset import Dataset, other_photos
 from gmnmt.corpus.masking import Masker
 from gmnmt.corpus.prepare import prepare
 from gmnmt.errors import InputError
+from gmnmt.files import read_lines
 from gmnmt.graph.store import FeatureStore
 
 
@@ -62,6 +64,15 @@ def test_a_wrong_download_leaves_nothing_and_says_what_to_do(server, tmp_path):
 def test_mscoco_photo_names_lose_their_number(shared):
     splits = multi30k.Multi30k(shared / "multi30k", download=False).translations("fr", "de")
     assert all(name.endswith(".jpg") for name in splits["test_2017_mscoco"].photos)
+
+
+def test_task2_lists_only_captions_without_a_translation(shared, request):
+    script = request.config.rootpath / "scripts/task2.py"
+    corpus = multi30k.Multi30k(shared / "multi30k", download=False)
+    captions = runpy.run_path(script)["untranslated"](corpus)
+    translated = read_lines(corpus.folder / "data/task1/raw/train.en.gz")
+    assert 3.9 * len(translated) < len(captions) < 4.1 * len(translated)
+    assert not set(captions) & set(translated)
 
 
 def test_the_papers_vocabulary_has_the_known_size(shared, tmp_path):

@@ -131,6 +131,23 @@ def test_fine_tuning_starts_from_the_models_weights_and_subwords(trained, own_sc
         own_scenes.train(run, changes, {"train.start_from": tmp_path / "other"})
 
 
+def test_extra_pairs_join_the_training_split_and_leave_the_subwords(own_scenes, tmp_path):
+    files = {"source": tmp_path / "more.en", "target": tmp_path / "more.de"}
+    files["source"].write_text("A circle, zzz zzz.\n" * 50)
+    files["target"].write_text("Ein Kreis.\n" * 50)
+    plain, more = (
+        prepare_run(own_scenes.config({"data.extra": extra}), own_scenes.data)
+        for extra in ([], [files, files])
+    )
+    assert more.codec == plain.codec
+    assert more.coverage.keys() == plain.coverage.keys()
+    assert more.examples("train")[:-100] == plain.examples("train")
+    assert more.codec.target.decode(more.examples("train")[-1].target) == ["ein", "kreis", "."]
+    files["target"].write_text("Ein Kreis.\n")
+    with pytest.raises(InputError, match=r"more\.en.*50"):
+        prepare_run(own_scenes.config({"data.extra": [files]}), own_scenes.data)
+
+
 def test_two_ranks_equal_one_and_resume(scenes, tmp_path):
     exact = {**TINY, **NOISY, "train.precision": "fp32", "train.photo_dropout": 0.9}
     one = scenes.train(tmp_path / "one", exact, {"train.accumulate": 2})

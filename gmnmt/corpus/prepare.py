@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from gmnmt.config import Config, DataConfig, View
+from gmnmt.config import Config, DataConfig, ParallelFiles, View
 from gmnmt.corpus import examples
 from gmnmt.corpus.authors import import_settings
 from gmnmt.corpus.captions import read_captions
@@ -25,6 +25,7 @@ from gmnmt.models.encoders import view_of
 from gmnmt.text.codec import TextCodec
 
 DATA_FOLDER = Path("data")
+_EXTRA = "+"  # No split's name can start so.
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,10 @@ class _Corpus(NamedTuple):
     ids: dict[str, str]  # the same photos' Example.photo_id
 
 
+def _read_files(files: ParallelFiles, data: DataConfig) -> Split:
+    return read_parallel(files.source, [files.target], files.photos, data.tokenized)
+
+
 def _read_splits(config: Config, data_folder: Path) -> dict[str, Split]:
     data, captioning = config.data, config.model.task == "captioning"
     if (data.files and captioning) or (data.captions and not captioning):
@@ -42,10 +47,7 @@ def _read_splits(config: Config, data_folder: Path) -> dict[str, Split]:
     if data.captions:
         return read_captions(data.captions)
     if data.files:
-        return {
-            name: read_parallel(files.source, [files.target], files.photos, data.tokenized)
-            for name, files in data.files.items()
-        }
+        return {name: _read_files(files, data) for name, files in data.files.items()}
     multi30k = Multi30k(data.multi30k or data_folder / "multi30k", download=not data.multi30k)
     if captioning:
         return multi30k.captions(data.target)
@@ -131,6 +133,9 @@ def _read_corpus(config: Config, data_folder: Path, only: str | None) -> _Corpus
         if only not in splits:
             raise InputError(f"there is no split {only}, only {', '.join(splits)}")
         splits = {only: splits[only]}
+    else:
+        for number, files in enumerate(config.data.extra):
+            splits[f"{_EXTRA}{number}"] = _read_files(files, config.data)
     paths, ids = _find_photos(splits, config.data, only or "train")
     if config.data.only_with_photos or config.model.task == "captioning":
         splits = _with_photos(splits, ids)
@@ -164,11 +169,13 @@ def _prepare_text(
         if needs_boxes:
             ground(chain(*sentences.values()), corpus.paths, entities, config, data_folder)
         codec = codec or examples.learn_codec(sentences["train"], corpus.splits["train"], config)
+        for name in [name for name in sentences if name.startswith(_EXTRA)]:
+            sentences["train"] += sentences.pop(name)
         made = {
-            name: examples.training_examples(sentences[name], codec, config)
+            name: examples.training_examples(own, codec, config)
             if name == "train"
-            else examples.scoring_examples(sentences[name], codec, split.origin)
-            for name, split in corpus.splits.items()
+            else examples.scoring_examples(own, codec, corpus.splits[name].origin)
+            for name, own in sentences.items()
         }
         with new_folder(folder) as scratch:
             write_prepared(scratch, codec, made)

@@ -24,8 +24,8 @@ _LIBRARIES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt", "safet
 # These say where things are and run. The data is compared by its content instead.
 _MAY_CHANGE = {
     *("data.multi30k", "data.images", "data.entities", "data.features", "data.imported"),
-    *("data.files", "data.captions", "train.device", "train.compile", "train.tensorboard"),
-    "train.start_from",
+    *("data.files", "data.extra", "data.captions"),
+    *("train.device", "train.compile", "train.tensorboard", "train.start_from"),
 }
 
 log = logging.getLogger(__name__)
