@@ -1,5 +1,6 @@
 """The real pretrained models, which are downloaded on first use."""
 
+import shutil
 import sys
 
 import numpy as np
@@ -92,6 +93,16 @@ def test_prepare_detects_what_entities_lacks_once_and_as_translate_does(
     assert asked == []
     Probe(engine, dataset, shuffles=1).masking()
     assert "a" in asked, "a hidden noun must not reach the detector"
+
+
+@pytest.mark.parametrize("present", [[], ["vocab.json"], ["merges.txt"]])
+def test_a_tokenizer_without_its_files_is_refused(hub, tmp_path, present):
+    name = VisionConfig().detector
+    assert len(pretrained.load_tokenizer(name).tokenize("a red ball")) == 3
+    for file in ("config.json", *present):
+        shutil.copy(pretrained.load("utils.cached_file", name, filename=file), tmp_path)
+    with pytest.raises(InputError, match="cannot load the vision model"):
+        pretrained.load_tokenizer(str(tmp_path))
 
 
 def test_a_missing_extra_is_named_with_its_command(monkeypatch):

@@ -76,7 +76,7 @@ class Detector:
     def __init__(self, config: VisionConfig, device: torch.device) -> None:
         name, self.device = config.detector, device
         self._model = pretrained.load_network("OwlViTForObjectDetection", name, device)
-        self._tokenizer = pretrained.load("AutoTokenizer.from_pretrained", name)
+        self._tokenizer = pretrained.load_tokenizer(name)
         self._normalise = pretrained.Normaliser(name, self._model.config.vision_config.image_size)
 
     @torch.inference_mode()

@@ -1,6 +1,6 @@
 """Loading pretrained vision models by name, without running any code of theirs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
@@ -37,15 +37,20 @@ def _quiet(logs: Any) -> Iterator[None]:
             logs.enable_progress_bar()
 
 
-def load(loader: str, name: str, **options: Any) -> Any:
+def load(
+    loader: str, name: str, is_whole: Callable[[Any], bool] = lambda _: True, **options: Any
+) -> Any:
     """Call the function `transformers.<loader>`, on the local cache if it can."""
     transformers = import_extra("transformers", "vision")
     with _quiet(transformers.logging), torch.random.fork_rng(devices=[]):
         for offline in (True, False):
             try:
-                return attrgetter(loader)(transformers)(
+                loaded = attrgetter(loader)(transformers)(
                     name, local_files_only=offline, trust_remote_code=False, **options
                 )
+                if is_whole(loaded):
+                    return loaded
+                cause = "some of its files are missing"
             except (OSError, ValueError, RuntimeError) as error:
                 cause = str(error).strip().partition("\n")[0]
     raise InputError(
@@ -57,6 +62,11 @@ def load(loader: str, name: str, **options: Any) -> Any:
 def load_network(kind: str, name: str, device: torch.device, **options: Any) -> Any:
     """`kind` is a model class of transformers. Pickled weights are refused."""
     return load(f"{kind}.from_pretrained", name, use_safetensors=True, **options).to(device)
+
+
+def load_tokenizer(name: str) -> Any:
+    """Without its files, transformers silently makes a tokenizer that knows no words."""
+    return load("AutoTokenizer.from_pretrained", name, lambda t: len(t.tokenize("photo")) == 1)
 
 
 def fastest_precision(device: torch.device) -> torch.autocast:
