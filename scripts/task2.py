@@ -4,10 +4,10 @@ python scripts/task2.py [MULTI30K]
 """
 
 import sys
-from pathlib import Path
 
+from gmnmt.config import DataConfig
 from gmnmt.corpus.multi30k import Multi30k
-from gmnmt.corpus.prepare import DATA_FOLDER
+from gmnmt.corpus.prepare import open_multi30k
 
 
 def untranslated(multi30k: Multi30k) -> list[str]:
@@ -16,6 +16,5 @@ def untranslated(multi30k: Multi30k) -> list[str]:
 
 
 if __name__ == "__main__":
-    own = sys.argv[1:]
-    folder = Path(own[0]) if own else DATA_FOLDER / "multi30k"
-    print(*untranslated(Multi30k(folder, download=not own)), sep="\n")
+    data = DataConfig.model_validate({"multi30k": sys.argv[1]} if sys.argv[1:] else {})
+    print(*untranslated(open_multi30k(data)), sep="\n")

@@ -36,6 +36,10 @@ class _Corpus(NamedTuple):
     ids: dict[str, str]  # the same photos' Example.photo_id
 
 
+def open_multi30k(data: DataConfig, data_folder: Path = DATA_FOLDER) -> Multi30k:
+    return Multi30k(data.multi30k or data_folder / "multi30k", download=not data.multi30k)
+
+
 def _read_files(files: ParallelFiles, data: DataConfig) -> Split:
     return read_parallel(files.source, [files.target], files.photos, data.tokenized)
 
@@ -48,7 +52,7 @@ def _read_splits(config: Config, data_folder: Path) -> dict[str, Split]:
         return read_captions(data.captions)
     if data.files:
         return {name: _read_files(files, data) for name, files in data.files.items()}
-    multi30k = Multi30k(data.multi30k or data_folder / "multi30k", download=not data.multi30k)
+    multi30k = open_multi30k(data, data_folder)
     if captioning:
         return multi30k.captions(data.target)
     return multi30k.translations(data.source, data.target)
