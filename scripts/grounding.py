@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from gmnmt.analysis.tables import Table, as_markdown
-from gmnmt.graph.detector import iou
-from gmnmt.graph.entities import Entities
-from gmnmt.graph.phrases import Phrase
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.splits import open_split
 from gmnmt.scoring.metrics import bleu
+from gmnmt.vision.detector import iou
+from gmnmt.vision.entities import Entities
+from gmnmt.vision.phrases import Phrase
 
 _WHOLE_PHOTO = Phrase(0, 0, [(0, 0, 1, 1)])
 

@@ -19,7 +19,7 @@ from gmnmt.corpus.masking import Masker
 from gmnmt.corpus.prepare import prepare
 from gmnmt.errors import InputError
 from gmnmt.files import read_lines
-from gmnmt.graph.store import FeatureStore
+from gmnmt.vision.store import FeatureStore
 
 
 def prepared_of(scenes, *changes):

@@ -17,9 +17,9 @@ from gmnmt.corpus.authors import parse_graph_line
 from gmnmt.corpus.captions import read_captions
 from gmnmt.corpus.pickles import read_arrays
 from gmnmt.files import read_text
-from gmnmt.graph.entities import Entities
-from gmnmt.graph.store import FeatureStore
 from gmnmt.scoring.reports import Outputs
+from gmnmt.vision.entities import Entities
+from gmnmt.vision.store import FeatureStore
 
 STORED = Path(__file__).parent / "stored"
 PIECES = [

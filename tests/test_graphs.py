@@ -8,15 +8,15 @@ from PIL import Image
 
 from gmnmt.errors import InputError
 from gmnmt.files import read_lines
-from gmnmt.graph import photos
-from gmnmt.graph.detector import best_distinct, iou
-from gmnmt.graph.entities import Entities
-from gmnmt.graph.extractor import PhotoFeatures
-from gmnmt.graph.photos import PhotoFolders, open_photo, photo_name
-from gmnmt.graph.phrases import Phrase, edges_of, noun_phrases, skeleton
-from gmnmt.graph.store import FeatureStore
 from gmnmt.text.subwords import Segmenter, learn_codes, word_of_each
 from gmnmt.text.tokenizer import tokenize
+from gmnmt.vision import photos
+from gmnmt.vision.detector import best_distinct, iou
+from gmnmt.vision.entities import Entities
+from gmnmt.vision.extractor import PhotoFeatures
+from gmnmt.vision.photos import PhotoFolders, open_photo, photo_name
+from gmnmt.vision.phrases import Phrase, edges_of, noun_phrases, skeleton
+from gmnmt.vision.store import FeatureStore
 
 XML = (
     "<annotation><size><width>200</width><height>100</height></size>"

@@ -23,9 +23,9 @@ from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.prepare import prepare
 from gmnmt.corpus.record import Record
 from gmnmt.files import locked
-from gmnmt.graph.store import FeatureStore
 from gmnmt.inference import engine
 from gmnmt.training.state import TrainingState
+from gmnmt.vision.store import FeatureStore
 
 # ruff: noqa: F811 (fixtures of other files)
 

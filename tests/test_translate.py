@@ -10,9 +10,9 @@ import torch
 from PIL import Image, ImageDraw
 
 from gmnmt import InputError, Translator
-from gmnmt.graph.extractor import Extractor
-from gmnmt.graph.store import FeatureStore
 from gmnmt.inference.splits import open_split
+from gmnmt.vision.extractor import Extractor
+from gmnmt.vision.store import FeatureStore
 
 SENTENCE = "A circle is left of a square."
 BOXES = {"a circle": [(0.1, 0.35, 0.4, 0.65)], "a square": [(0.6, 0.35, 0.9, 0.65)]}

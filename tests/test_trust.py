@@ -15,7 +15,7 @@ from gmnmt.config import VisionConfig
 from gmnmt.config_files import load_config
 from gmnmt.corpus.pickles import read_arrays
 from gmnmt.corpus.prepare import prepare
-from gmnmt.graph.extractor import Extractor
+from gmnmt.vision.extractor import Extractor
 
 
 class Touch:

@@ -15,12 +15,12 @@ from gmnmt.batch import Graph, collate
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.errors import InputError
 from gmnmt.files import read_text, write_lines
-from gmnmt.graph.photos import open_photo
-from gmnmt.graph.phrases import Phrase
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.translator import Translator
 from gmnmt.text.subwords import MARK, word_of_each
 from gmnmt.text.tokenizer import unescape
+from gmnmt.vision.photos import open_photo
+from gmnmt.vision.phrases import Phrase
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -43,9 +43,9 @@ def translate(args: Namespace) -> None:
 
 def caption(args: Namespace) -> None:
     """Describe photos, or folders of them."""
-    from gmnmt.graph.photos import photos_in
     from gmnmt.hardware import tune_process
     from gmnmt.inference import Captioner
+    from gmnmt.vision.photos import photos_in
 
     tune_process()
     photos = [p for given in args.photos for p in (photos_in(given) if given.is_dir() else [given])]

@@ -8,8 +8,8 @@ import numpy as np
 from gmnmt.corpus.prepared import feature_key
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest, new_folder, read_aligned
-from gmnmt.graph.photos import photo_name
-from gmnmt.graph.store import FeatureStore
+from gmnmt.vision.photos import photo_name
+from gmnmt.vision.store import FeatureStore
 
 _BYTES_A_WRITE = 2**25
 

@@ -14,12 +14,12 @@ from gmnmt.corpus.pickles import read_arrays
 from gmnmt.corpus.prepared import Example, feature_key, write_prepared
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest, new_folder, read_aligned, read_lines
-from gmnmt.graph.photos import photo_name
-from gmnmt.graph.store import FeatureStore
 from gmnmt.text.casing import Casing
 from gmnmt.text.codec import TextCodec
 from gmnmt.text.subwords import join_subwords, learn_codes
 from gmnmt.text.tokenizer import clean
+from gmnmt.vision.photos import photo_name
+from gmnmt.vision.store import FeatureStore
 
 _PAIR = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _SENTENCES_A_WRITE = 500

@@ -9,7 +9,7 @@ from gmnmt.constants import MAX_LINE_CHARACTERS
 from gmnmt.corpus.splits import Split
 from gmnmt.errors import InputError
 from gmnmt.files import read_json
-from gmnmt.graph.photos import photo_name
+from gmnmt.vision.photos import photo_name
 
 _SPLITS = ("train", "val", "test")
 _SPLIT_NAMES = {"restval": "train", "valid": "val", "validation": "val", "dev": "val"}

@@ -13,9 +13,9 @@ from gmnmt.config import Config
 from gmnmt.constants import END
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.errors import InputError
-from gmnmt.graph.photos import PhotoFolders
-from gmnmt.graph.store import FeatureStore
 from gmnmt.models.encoders import view_of
+from gmnmt.vision.photos import PhotoFolders
+from gmnmt.vision.store import FeatureStore
 
 
 def other_photos(photo_ids: Sequence[str], rng: np.random.Generator) -> dict[int, int]:

@@ -11,11 +11,11 @@ from gmnmt.corpus.prepared import Example
 from gmnmt.corpus.splits import Split
 from gmnmt.errors import InputError
 from gmnmt.files import digest
-from gmnmt.graph.phrases import Phrase, all_boxes, edges_of
 from gmnmt.text.casing import Casing
 from gmnmt.text.codec import TextCodec
 from gmnmt.text.subwords import word_of_each
 from gmnmt.text.tokenizer import tokenize, without_punctuation
+from gmnmt.vision.phrases import Phrase, all_boxes, edges_of
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from gmnmt.config import Config, View
 from gmnmt.corpus.prepared import Example, Prepared
 from gmnmt.files import digest
-from gmnmt.graph.extractor import Extractor, made_by
-from gmnmt.graph.photos import open_photo
-from gmnmt.graph.phrases import all_boxes
-from gmnmt.graph.store import FeatureStore
 from gmnmt.hardware import choose_device
 from gmnmt.progress import progress_bar
+from gmnmt.vision.extractor import Extractor, made_by
+from gmnmt.vision.photos import open_photo
+from gmnmt.vision.phrases import all_boxes
+from gmnmt.vision.store import FeatureStore
 
 _PHOTOS_A_BATCH = 8
 

@@ -8,13 +8,13 @@ from gmnmt.config import Config
 from gmnmt.corpus.examples import Sentence
 from gmnmt.errors import InputError
 from gmnmt.files import digest
-from gmnmt.graph import detector
-from gmnmt.graph.entities import Entities
-from gmnmt.graph.photos import open_photo
-from gmnmt.graph.phrases import noun_phrases
-from gmnmt.graph.store import FeatureStore
 from gmnmt.hardware import choose_device
 from gmnmt.progress import progress_bar
+from gmnmt.vision import detector
+from gmnmt.vision.entities import Entities
+from gmnmt.vision.photos import open_photo
+from gmnmt.vision.phrases import noun_phrases
+from gmnmt.vision.store import FeatureStore
 
 
 def ground(

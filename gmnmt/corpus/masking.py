@@ -7,9 +7,9 @@ import numpy as np
 from gmnmt.batch import Graph
 from gmnmt.config import HideConfig
 from gmnmt.constants import MASK
-from gmnmt.graph.phrases import tag_words
 from gmnmt.text.codec import Side
 from gmnmt.text.subwords import join_subwords, word_of_each
+from gmnmt.vision.phrases import tag_words
 
 # The word lists of Li et al. (2022).
 COLOURS = frozenset((

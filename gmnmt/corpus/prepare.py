@@ -17,12 +17,12 @@ from gmnmt.corpus.prepared import FORMAT, Prepared, feature_key, write_prepared
 from gmnmt.corpus.splits import Split, read_parallel
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest, locked, new_folder
-from gmnmt.graph import detector
-from gmnmt.graph.entities import Entities
-from gmnmt.graph.photos import PhotoFolders
-from gmnmt.graph.store import FeatureStore
 from gmnmt.models.encoders import view_of
 from gmnmt.text.codec import TextCodec
+from gmnmt.vision import detector
+from gmnmt.vision.entities import Entities
+from gmnmt.vision.photos import PhotoFolders
+from gmnmt.vision.store import FeatureStore
 
 DATA_FOLDER = Path("data")
 _EXTRA = "+"  # No split's name can start so.

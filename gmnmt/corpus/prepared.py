@@ -19,9 +19,9 @@ from gmnmt.files import (
     write_json,
     write_lines,
 )
-from gmnmt.graph.phrases import Phrase
-from gmnmt.graph.store import FeatureStore
 from gmnmt.text.codec import TextCodec
+from gmnmt.vision.phrases import Phrase
+from gmnmt.vision.store import FeatureStore
 
 FORMAT = 1
 

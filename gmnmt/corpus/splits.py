@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from gmnmt.files import read_aligned
-from gmnmt.graph.photos import photo_name
+from gmnmt.vision.photos import photo_name
 
 
 @dataclass(frozen=True)

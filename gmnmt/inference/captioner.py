@@ -11,9 +11,9 @@ import torch
 from gmnmt.batch import Graph
 from gmnmt.constants import END
 from gmnmt.errors import InputError
-from gmnmt.graph.photos import Photo
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.viewer import Viewer
+from gmnmt.vision.photos import Photo
 
 _PHOTOS_A_BATCH = 8
 

@@ -13,8 +13,8 @@ from typing import Any
 from gmnmt.config import SearchConfig
 from gmnmt.errors import InputError
 from gmnmt.files import aligned, read_lines, stream_lines
-from gmnmt.graph.photos import PhotoFolders, photo_name
 from gmnmt.inference.translator import Translation, Translator
+from gmnmt.vision.photos import PhotoFolders, photo_name
 
 _PAUSE_SECONDS = 0.02
 _LINES_A_WINDOW = 4096

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 
 from gmnmt.config import Precision
 from gmnmt.errors import InputError
-from gmnmt.graph.photos import Photo
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.sentences import GivenBoxes, Sentence, add_photos, read_line
 from gmnmt.inference.viewer import Viewer
 from gmnmt.search import Hypothesis
+from gmnmt.vision.photos import Photo
 
 Photos = Sequence["Photo | None"] | None
 Phrases = Sequence[GivenBoxes | None] | None

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmnmt.errors import InputError
-from gmnmt.graph import detector
-from gmnmt.graph.extractor import Extractor, PhotoFeatures, made_by
-from gmnmt.graph.photos import Photo, open_photo
-from gmnmt.graph.phrases import Phrase, all_boxes
 from gmnmt.inference.engine import Engine
 from gmnmt.models.encoders import view_of
+from gmnmt.vision import detector
+from gmnmt.vision.extractor import Extractor, PhotoFeatures, made_by
+from gmnmt.vision.photos import Photo, open_photo
+from gmnmt.vision.phrases import Phrase, all_boxes
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gmnmt import hub
 from gmnmt.config import VisionConfig
 from gmnmt.constants import BOXES_PER_PHRASE
-from gmnmt.graph import pretrained
-from gmnmt.graph.phrases import Phrase
 from gmnmt.text.tokenizer import unescape
+from gmnmt.vision.phrases import Phrase
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -22,7 +22,7 @@ _OVERLAP = 0.5
 
 def made_by(config: VisionConfig) -> dict[str, Any]:
     """All that decides which boxes a query gets."""
-    detector = pretrained.identity(config.detector)
+    detector = hub.identity(config.detector)
     return {"detector": detector, "ranking": [_PROMPT, _OVERLAP]}
 
 
@@ -75,13 +75,13 @@ class Seen(NamedTuple):
 class Detector:
     def __init__(self, config: VisionConfig, device: torch.device) -> None:
         name, self.device = config.detector, device
-        self._model = pretrained.load_network("OwlViTForObjectDetection", name, device)
-        self._tokenizer = pretrained.load_tokenizer(name)
-        self._normalise = pretrained.Normaliser(name, self._model.config.vision_config.image_size)
+        self._model = hub.load_network("OwlViTForObjectDetection", name, device)
+        self._tokenizer = hub.load_tokenizer(name)
+        self._normalise = hub.Normaliser(name, self._model.config.vision_config.image_size)
 
     @torch.inference_mode()
     def see(self, photo: "Image") -> Seen:
-        with pretrained.fastest_precision(self.device):
+        with hub.fastest_precision(self.device):
             cells = self._model.image_embedder(self._normalise([photo]).to(self.device))[0].float()
         states = cells.flatten(1, 2)
         centres, sizes = self._model.box_predictor(states, cells)[0].chunk(2, dim=1)

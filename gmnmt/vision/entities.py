@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest
-from gmnmt.graph.phrases import Box, Phrase, skeleton, word_offsets, words_covering
+from gmnmt.vision.phrases import Box, Phrase, skeleton, word_offsets, words_covering
 
 _PHRASE = re.compile(r"\[/EN#(\d+)\S*\s([^\]]*)\]")
 _LARGEST_FILE = 2**20

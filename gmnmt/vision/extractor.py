@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gmnmt import hub
 from gmnmt.config import View, VisionConfig
 from gmnmt.errors import InputError
-from gmnmt.graph import pretrained
-from gmnmt.graph.phrases import Box
+from gmnmt.vision.phrases import Box
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -24,7 +24,7 @@ _KINDS = ("resnet", "vit", "dinov2", "dinov2_with_registers")
 
 def made_by(config: VisionConfig) -> dict[str, Any]:
     """All that decides what a feature means."""
-    extractor = pretrained.identity(config.extractor)
+    extractor = hub.identity(config.extractor)
     return {"extractor": extractor, "layer": config.layer, "resolution": config.resolution}
 
 
@@ -62,7 +62,7 @@ class PhotoFeatures:
 def _shortened(config: VisionConfig) -> Any:
     """The model's settings, without the layers (a ResNet's stages) after the chosen one."""
     name, layer = config.extractor, config.layer
-    settings = pretrained.load("AutoConfig.from_pretrained", name)
+    settings = hub.load("AutoConfig.from_pretrained", name)
     staged = settings.model_type == "resnet"
     if settings.model_type not in _KINDS:
         raise InputError(f"{name} is a {settings.model_type}, not one of {', '.join(_KINDS)}")
@@ -86,17 +86,17 @@ class Extractor:
         self._model = None
         if (name := config.extractor) != PIXELS:
             settings = _shortened(config)
-            self._model = pretrained.load_network("AutoModel", name, device, config=settings)
-            self._normalise = pretrained.Normaliser(name, config.resolution)
-            self.revision = pretrained.revision(name)
+            self._model = hub.load_network("AutoModel", name, device, config=settings)
+            self._normalise = hub.Normaliser(name, config.resolution)
+            self.revision = hub.revision(name)
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence["Image"]) -> list[PhotoFeatures]:
         if self._model is None:
-            colours = pretrained.pixels(photos, self.config.resolution) / 64 - 2
+            colours = hub.pixels(photos, self.config.resolution) / 64 - 2
             states = F.pixel_unshuffle(F.adaptive_avg_pool2d(colours, 32), 2)
         else:
-            with pretrained.fastest_precision(self.device):
+            with hub.fastest_precision(self.device):
                 output = self._model(pixel_values=self._normalise(photos).to(self.device))
             states = output.last_hidden_state.float().cpu()
         if states.ndim == 4:
