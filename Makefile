@@ -4,6 +4,8 @@ RUN    ?= runs/$(basename $(notdir $(CONFIG)))
 SPLIT  ?= test_2016_flickr
 
 BIN   := .venv/bin
+# Each of these installs on top of the one before.
+CORE  := .venv/.core
 READY := .venv/.ready
 TOOLS := .venv/.tools
 PIP   := $(BIN)/pip install --quiet --constraint constraints.txt
@@ -20,7 +22,7 @@ DECODE  = $(BIN)/gmnmt translate --model "$(RUN)" $(if $(BEAM),--beam $(BEAM))
 .PHONY: demo test lint train best translate bleu bench
 .NOTPARALLEL:
 
-demo: $(READY)
+demo: $(CORE)
 	@$(BIN)/python scripts/demo.py
 
 test: lint
@@ -65,10 +67,14 @@ bleu: $(READY)
 bench: $(READY) .venv-peers/.ready
 	@$(BIN)/python -m scripts.bench --peers .venv-peers $(if $(MULTI30K),--multi30k "$(MULTI30K)") $(ARGS)
 
-$(READY): setup.cfg constraints.txt
+$(CORE): setup.cfg constraints.txt
 	@echo "Installing into .venv" >&2
 	@$(PYTHON) -m venv .venv
-	@$(PIP) $(EDITABLE) ".[vision,plots,positions,tensorboard]" >&2
+	@$(PIP) $(EDITABLE) . >&2
+	@touch $@
+
+$(READY): $(CORE)
+	@$(PIP) $(EDITABLE) ".[vision,plots,tensorboard]" >&2
 	@touch $@
 
 $(TOOLS): $(READY)

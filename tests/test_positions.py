@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -11,13 +12,16 @@ from gmnmt.checkpoint import Model
 
 TEXT = "The black cat sat on the couch and the brown dog slept on the rug."
 EXAMPLE = ("positions", TEXT, "black@2", "brown@10", "--json")
+needs_gensim = pytest.mark.skipif(not find_spec("gensim"), reason="needs the extra `positions`")
 
 
+@needs_gensim
 def test_the_known_similarities(cli):
     assert json.loads(cli(*EXAMPLE).out)["position"] == 0.7225201
     assert json.loads(cli(*EXAMPLE, "--tutorial").out)["position"] == 0.8600013
 
 
+@needs_gensim
 def test_a_file_and_another_process_give_the_same_and_another_seed_does_not(cli):
     Path("text").write_text(TEXT, "utf-8-sig")
     command = [sys.executable, "-m", "gmnmt", "positions", "text", "Black@2", "brown@10", "--json"]
@@ -28,6 +32,7 @@ def test_a_file_and_another_process_give_the_same_and_another_seed_does_not(cli)
     )
 
 
+@needs_gensim
 def test_a_text_of_more_bytes_than_a_file_name_has_is_still_text(cli):
     assert cli("positions", "чёрный кот спит " * 12, "кот@1", "спит@2").code == 0
 
@@ -42,9 +47,15 @@ def test_with_a_model_it_is_what_the_encoder_gets(trained, cli):
     )
 
 
+@needs_gensim
 def test_plot(cli):
     assert cli(*EXAMPLE, "--plot", "plot.png").code == 0
     assert len(Image.open("plot.png").getcolors(10**6)) > 100
+
+
+def test_without_gensim_the_extra_is_named(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gensim.models", None)
+    assert cli(*EXAMPLE).refused("gensim", '".[positions]"')
 
 
 def test_faults_are_named(cli):
