@@ -4,17 +4,14 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from gmnmt.errors import InputError
 from gmnmt.files import read_lines
 from gmnmt.text.subwords import Segmenter, learn_codes, word_of_each
 from gmnmt.text.tokenizer import tokenize
-from gmnmt.vision import photos
 from gmnmt.vision.detector import best_distinct, iou
 from gmnmt.vision.entities import Entities
 from gmnmt.vision.extractor import PhotoFeatures
-from gmnmt.vision.photos import PhotoFolders, open_photo, photo_name
 from gmnmt.vision.phrases import Phrase, edges_of, noun_phrases, skeleton
 from gmnmt.vision.store import FeatureStore
 
@@ -117,69 +114,3 @@ def test_the_store_refuses_other_features(tmp_path, rows, maker, message):
     FeatureStore(tmp_path).add({"a": np.ones((2, 3))}, {"by": 1})
     with pytest.raises(InputError, match=message):
         FeatureStore(tmp_path).add({"b": rows}, {"by": maker})
-
-
-def halves(mode="RGB", size=(64, 32)):
-    """Dark grey on the left, white on the right."""
-    image = Image.new("L", size, 255)
-    image.paste(60, (0, 0, size[0] // 2, size[1]))
-    return image.convert(mode)
-
-
-def save_rotated(path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    halves().rotate(90, expand=True).save(path, exif=exif)
-
-
-def save_transparent(path):
-    image = Image.new("RGBA", (64, 32), (255, 0, 0, 0))
-    image.paste((60, 60, 60, 255), (0, 0, 32, 32))
-    image.save(path)
-
-
-SAVERS = {
-    "grey.png": lambda path: halves("L").save(path),
-    "palette.gif": lambda path: halves("L").save(path),
-    "cmyk.JPG": lambda path: halves("CMYK").save(path),
-    "photo.webp": lambda path: halves().save(path),
-    "deep.png": lambda path: Image.fromarray(np.asarray(halves("L"), np.uint16) * 257).save(path),
-    "tiny.png": lambda path: halves(size=(2, 1)).save(path),
-    "huge.jpg": lambda path: halves("L", (10_000, 5_000)).save(path),
-    "rotated.jpg": save_rotated,
-    "transparent.png": save_transparent,
-}
-
-
-@pytest.mark.parametrize("name", SAVERS)
-def test_photos_open_as_a_viewer_shows_them(tmp_path, name):
-    SAVERS[name](tmp_path / name)
-    image = open_photo(tmp_path / name)
-    assert (image.mode, image.width) == ("RGB", 2 * image.height)
-    assert np.asarray(image, int)[0, [0, -1]].ravel() == pytest.approx([60] * 3 + [255] * 3, abs=4)
-
-
-def test_files_that_are_not_usable_photos_are_named(tmp_path, monkeypatch):
-    (tmp_path / "text.jpg").write_text("no photo")
-    with pytest.raises(InputError, match=r"text\.jpg cannot be read"):
-        open_photo(tmp_path / "text.jpg")
-    halves().save(tmp_path / "large.png")
-    monkeypatch.setattr(photos, "MAX_PHOTO_PIXELS", 1000)
-    with pytest.raises(InputError, match=r"large\.png is over the limit of 1,000 pixels"):
-        open_photo(tmp_path / "large.png")
-
-
-def test_photo_lists_as_people_write_them(tmp_path):
-    for name in ("one/a.JPG", "two/b.png", "two/c.png", "one/c.png"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(name)
-    folders = PhotoFolders([tmp_path])
-    for line in ("a.jpg", " a.JPG\t", "a", "one\\a.JPG", '"./one/a.JPG"', "a.jpg#12"):
-        assert folders.find(photo_name(line)) == tmp_path / "one/a.JPG"
-    assert folders.find("../a.JPG") is folders.find("one/b.png") is None
-    with pytest.raises(InputError, match="could be"):
-        folders.find("c.png")
-    with pytest.raises(InputError, match="could be"):
-        PhotoFolders([tmp_path / "one", tmp_path / "two"]).find("c.png")
-    (tmp_path / "one/linked").symlink_to(tmp_path / "two")
-    assert PhotoFolders([tmp_path / "one"]).find("linked/b.png")

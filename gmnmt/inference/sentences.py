@@ -13,11 +13,11 @@ from gmnmt.constants import END, MAX_LINE_CHARACTERS, MAX_SENTENCE_SUBWORDS, UNK
 from gmnmt.corpus.prepared import Example
 from gmnmt.errors import InputError
 from gmnmt.files import NOT_UTF8
-from gmnmt.inference.viewer import Sight, Viewer, photo_key
+from gmnmt.inference.viewer import Sight, Viewer
 from gmnmt.text.codec import Side
 from gmnmt.text.subwords import MARK, word_of_each
 from gmnmt.text.tokenizer import ESCAPE, split_sentences, tokenize, unescape
-from gmnmt.vision.photos import Photo
+from gmnmt.vision.photos import Photo, photo_key
 from gmnmt.vision.phrases import Box, Phrase, edges_of, find_phrase, noun_phrases
 
 GivenBoxes = Mapping[str, Sequence[Box]]  # a phrase of the line, and its boxes

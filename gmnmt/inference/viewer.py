@@ -13,21 +13,11 @@ from gmnmt.inference.engine import Engine
 from gmnmt.models.encoders import view_of
 from gmnmt.vision import detector
 from gmnmt.vision.extractor import Extractor, PhotoFeatures, made_by
-from gmnmt.vision.photos import Photo, open_photo
+from gmnmt.vision.photos import Photo, open_photo, photo_key
 from gmnmt.vision.phrases import Phrase, all_boxes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-
-def photo_key(photo: Photo) -> Hashable:
-    """Equal for two mentions of one photo."""
-    if not isinstance(photo, str | Path):
-        return id(photo)
-    if not Path(photo).is_file():
-        raise InputError(f"there is no photo {photo}")
-    status = Path(photo).stat()
-    return Path(photo).resolve(), status.st_mtime_ns, status.st_size
 
 
 class Viewer:

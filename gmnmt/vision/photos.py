@@ -1,13 +1,15 @@
 """Finding photos by name, and opening them as a viewer would show them."""
 
 import filecmp
+import io
 import os
 import re
+import struct
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -17,13 +19,15 @@ from gmnmt.errors import InputError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-Photo: TypeAlias = "str | Path | Image"
+Photo: TypeAlias = "str | Path | bytes | BinaryIO | Image"
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"}
 # Pillow hands some other formats to outside programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF")
 # No model here looks closer than this, and large photos decode much faster at a fraction.
 _LARGEST_SIDE = 1024
+_LONGEST_RATIO = 64
+_ORIENTATION, _SAMPLE_FORMAT, _SIGNED = 274, 339, 2  # as TIFF and EXIF number them
 
 
 def photo_name(line: str) -> str:
@@ -73,30 +77,52 @@ class PhotoFolders:
         return matches[0] if matches else None
 
 
+def photo_key(photo: Photo) -> Hashable:
+    """Equal for two mentions of one photo, and nothing is read to tell.
+
+    An open file or a Pillow image may change, so its key is good only while the caller holds it.
+    """
+    if isinstance(photo, str | Path):
+        if not Path(photo).is_file():
+            raise InputError(f"there is no photo {photo}")
+        status = Path(photo).stat()
+        return Path(photo).resolve(), status.st_mtime_ns, status.st_size
+    return photo if isinstance(photo, bytes) else id(photo)
+
+
 def open_photo(photo: Photo) -> "Image":
-    """An upright 8-bit RGB picture, with transparent parts on white."""
+    """An upright 8-bit RGB picture, with transparent parts on white. An open file stays open."""
     from PIL import Image
 
-    if not isinstance(photo, str | Path | Image.Image):
-        raise InputError(f"a photo is a path or a Pillow image, not a {type(photo).__name__}")
-    name = getattr(photo, "filename", "") or photo
-    too_large = InputError(f"{name} is over the limit of {MAX_PHOTO_PIXELS:,} pixels")
+    if isinstance(photo, bytes | bytearray):
+        photo = io.BytesIO(photo)
+    if isinstance(photo, str | Path):
+        name = str(photo)
+    elif isinstance(photo, io.TextIOBase):
+        raise InputError("a photo's file must be opened in binary mode, with 'rb'")
+    elif isinstance(photo, Image.Image) or hasattr(photo, "read"):
+        name = getattr(photo, "filename", "") or getattr(photo, "name", "") or "what was given"
+    else:
+        kind = type(photo).__name__
+        raise InputError(f"a photo is a path, bytes, an open file or a Pillow image, not a {kind}")
     try:
-        if isinstance(photo, Image.Image):
-            # Pillow reads pixels late, so a cut or closed file shows only now.
-            return _as_shown(photo)
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            # Pillow warns of large photos, which have their own limit, and of odd tags.
+            warnings.filterwarnings("ignore", module="PIL")
+            if isinstance(photo, Image.Image):
+                # Pillow reads pixels late, so a cut or closed file shows only now.
+                return _as_shown(photo)
             with Image.open(photo, formats=_FORMATS) as image:
                 if image.width * image.height > MAX_PHOTO_PIXELS:
-                    raise too_large
+                    raise Image.DecompressionBombError
                 image.draft(None, (_LARGEST_SIDE, _LARGEST_SIDE))
                 return _as_shown(image)
     except Image.DecompressionBombError:
-        raise too_large from None
-    except InputError:
-        raise
-    except (OSError, SyntaxError, ValueError, AssertionError) as error:
+        raise InputError(f"{name} is over the limit of {MAX_PHOTO_PIXELS:,} pixels") from None
+    except Image.UnidentifiedImageError:
+        formats = ", ".join(_FORMATS)
+        raise InputError(f"{name} cannot be read as a photo: it is none of {formats}") from None
+    except Exception as error:  # Each of Pillow's decoders has errors of its own.
         cause = str(error) or "it was closed before its pixels were loaded"
         raise InputError(f"{name} cannot be read as a photo: {cause}") from error
 
@@ -104,12 +130,42 @@ def open_photo(photo: Photo) -> "Image":
 def _as_shown(image: "Image") -> "Image":
     from PIL import Image, ImageOps
 
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):
-        # Pillow would clip 16-bit values, not scale them.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    image.load()  # This turns a TIFF upright, and drops its tag.
+    orientation = _orientation(image)
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_eight_bits(image))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image.convert("RGB")
+    # Pillow rewrites all tags as it turns a photo, and fails on odd ones, so it gets just this one.
+    image.info = {}
+    image.getexif()[_ORIENTATION] = orientation
+    ImageOps.exif_transpose(image, in_place=True)
+    if max(image.size) > _LONGEST_RATIO * min(image.size):
+        # A sliver would shrink to no pixels at all. Models squash photos anyway.
+        size = (_LARGEST_SIDE, _LARGEST_SIDE // _LONGEST_RATIO)
+        return image.resize(size if image.width > image.height else size[::-1])
     image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
     return image
+
+
+def _orientation(image: "Image") -> object:
+    try:
+        return image.getexif().get(_ORIENTATION)
+    except (SyntaxError, struct.error):  # Viewers show a photo whose tags are damaged.
+        return None
+
+
+def _eight_bits(image: "Image") -> np.ndarray:
+    """Pillow would clip deeper values, not scale them."""
+    values = np.asarray(image)
+    if image.mode.startswith("I;16"):
+        return (values >> 8).astype(np.uint8)
+    if image.mode == "I" and image.format == "TIFF":
+        # Pillow reads unsigned samples as signed ones.
+        signed = image.getexif().get(_SAMPLE_FORMAT) == _SIGNED
+        values = values if signed else values.view(np.uint32)
+    # These have no agreed white: the range is 0 to 1, widened to hold every value.
+    values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+    black, white = values.min(initial=0), values.max(initial=1)
+    return ((values - black) * (255 / (white - black))).round().astype(np.uint8)
