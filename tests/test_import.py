@@ -30,10 +30,10 @@ def theirs(tmp_path):
     return folder
 
 
-def imported(folder, changes=None):
+def imported(folder, changes=None, split="val"):
     config = load_config("paper", {"data.imported": folder.with_name("ours")}, changes or {})
     import_authors(folder, config.data.imported, config)
-    return Dataset(prepare(config), "val", config)
+    return Dataset(prepare(config), split, config)
 
 
 def test_graphs_keep_each_phrases_first_box_and_those_over_the_threshold(theirs):
@@ -43,6 +43,31 @@ def test_graphs_keep_each_phrases_first_box_and_those_over_the_threshold(theirs)
     assert dataset[0].edges.tolist() == first_phrase + [[3, box] for box in range(2, 7)]
     assert len(dataset[1].nodes) == len(dataset[2].nodes) == 0
     assert dataset.references[0] == ["ein hund rennt ."]
+
+
+def add_test_set(folder, name):
+    for suffix in ("en", "de", "graph"):
+        shutil.copy(folder / f"val.bpe.{suffix}", folder / f"{name}.bpe.{suffix}")
+
+
+@pytest.mark.parametrize("photo", ["COCO_1.jpg", "COCO_1.jpg#7"])
+def test_their_test_sets_have_other_file_names_and_may_be_shaped_by_phrase(theirs, photo):
+    add_test_set(theirs, "coco")
+    (theirs / "coco.bpe.graph").write_text(f"{photo} 0-0 3-1\nb.jpg\nc.jpg\n")
+    (theirs / "coco.resxyxy.pkl").write_bytes(pickle.dumps({photo: ROWS.reshape(2, 5, 8)}))
+    with pytest.raises(InputError, match=r"coco\.bpe\.graph, line 1: .* cocoboxprobs\.pkl"):
+        imported(theirs, {"vision.box_threshold": 0.5})
+    (theirs / "cocoboxprobs.pkl").write_bytes(pickle.dumps({photo: [0, 0, 1, 0, 0] * 2}))
+    dataset = imported(theirs, {"vision.box_threshold": 0.5}, "coco")
+    np.testing.assert_array_equal(dataset[0].nodes, ROWS[[0, 2, 5, 7]])
+
+
+def test_a_graph_without_features_is_refused_if_training_has_them(theirs):
+    add_test_set(theirs, "test")
+    with pytest.raises(InputError, match=r"test\.bpe\.graph has no features: .* test\.resxyxy"):
+        imported(theirs)
+    (theirs / "test.bpe.graph").unlink()
+    assert len(imported(theirs, split="test")[0].nodes) == 0
 
 
 def test_import_train_and_translate(theirs, cli):

@@ -23,10 +23,11 @@ from gmnmt.vision.store import FeatureStore
 
 _PAIR = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _SENTENCES_A_WRITE = 500
+_SCORE_FILES = ("boxporbs.pkl", "cocoboxprobs.pkl")  # Flickr's photos, and MSCOCO's
 
 
 def parse_graph_line(line: str, subwords: int, place: str) -> tuple[str, list[tuple[int, int]]]:
-    """`photo.jpg 0-0 1-0 8-1` gives the photo and its (subword, phrase) pairs."""
+    """`photo.jpg 0-0 1-0 8-1` gives the photo, as written, and its (subword, phrase) pairs."""
     photo, *fields = clean(line).split() or [""]
     if _PAIR.fullmatch(photo):
         raise InputError(f"{place} starts with the pair {photo}, not with a photo's name")
@@ -40,7 +41,7 @@ def parse_graph_line(line: str, subwords: int, place: str) -> tuple[str, list[tu
                 "was the graph made with other BPE codes?"
             )
         pairs.add((int(match[1]), int(match[2])))
-    return photo_name(photo), sorted(pairs)
+    return photo, sorted(pairs)
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,42 @@ def _codec(training: _Split, codes: Path | None, config: Config) -> TextCodec:
     return codec
 
 
+def _feature_files(folder: Path, splits: dict[str, _Split]) -> dict[str, Path]:
+    """Either no split has features, or every one with a graph does."""
+    found = {}
+    for name in splits:
+        # Their scripts train on the first kind of file, and test on the second.
+        kinds = ("res", "resxyxy") if name in ("train", "val") else ("resxyxy", "res")
+        paths = (folder / f"{name}.{kind}.pkl" for kind in kinds)
+        if path := next(filter(Path.exists, paths), None):
+            found[name] = path
+    if found and "train" not in found:
+        raise InputError(f"{folder} has features for {', '.join(found)}, but no train.res.pkl")
+    for name, split in splits.items():
+        if found and name not in found and split.graph_file.exists():
+            raise InputError(
+                f"{split.graph_file} has no features: add {name}.res.pkl or {name}.resxyxy.pkl, "
+                "or remove the graph file to translate that split without photos"
+            )
+    return found
+
+
+def _as_rows(features: np.ndarray) -> np.ndarray:
+    by_phrase = features.ndim == 3 and features.shape[1] == BOXES_PER_PHRASE
+    return features.reshape(-1, features.shape[2]) if by_phrase else features
+
+
 def _kept_rows(
     rows: np.ndarray, scores: np.ndarray | None, config: Config, place: str
 ) -> np.ndarray:
     if rows.ndim != 2 or len(rows) % BOXES_PER_PHRASE or len(rows) > MAX_SENTENCE_BOXES:
         raise InputError(
-            f"{place}: the features have shape {rows.shape}, not [5 x phrases, size] with at "
-            f"most {MAX_SENTENCE_BOXES} rows"
+            f"{place}: the features have shape {rows.shape}, not [5 x phrases, size] or "
+            f"[phrases, 5, size] with at most {MAX_SENTENCE_BOXES} boxes"
         )
+    if scores is None and config.vision.box_threshold:
+        files = " or ".join(_SCORE_FILES)
+        raise InputError(f"{place}: vision.box_threshold needs the photo's scores, from {files}")
     rank = np.arange(len(rows)) % BOXES_PER_PHRASE
     kept = rank < config.vision.boxes_per_phrase
     if scores is not None:
@@ -110,7 +139,8 @@ def _examples(
     config: Config,
 ) -> list[Example]:
     examples, pending = [], {}
-    for row, (photo, pairs) in enumerate(split.graphs):
+    for row, (written, pairs) in enumerate(split.graphs):
+        photo = written if written in features else photo_name(written)
         example = Example(
             codec.source.vocabulary.encode(split.sources[row]),
             codec.target.vocabulary.encode(split.targets[row]),
@@ -120,7 +150,8 @@ def _examples(
             example = example._replace(photo=photo, photo_id=photo)
         if photo in features and pairs:
             place = f"{split.graph_file}, line {row + 1}"
-            kept = _kept_rows(features[photo], scores.get(photo), config, place)
+            rows = _as_rows(features[photo])
+            kept = _kept_rows(rows, scores.get(photo), config, place)
             owners = (kept // BOXES_PER_PHRASE).tolist()
             if missing := {phrase for _, phrase in pairs} - set(owners):
                 raise InputError(
@@ -128,13 +159,13 @@ def _examples(
                 )
             edges = [(w, box) for w, p in pairs for box, owner in enumerate(owners) if owner == p]
             example = example._replace(boxes_id=name, edges=edges)
-            pending[feature_key(photo, "boxes", name)] = features[photo][kept]
+            pending[feature_key(photo, "boxes", name)] = rows[kept]
         examples.append(example)
         if pending and (len(pending) == _SENTENCES_A_WRITE or row == len(split.graphs) - 1):
             store.add(pending, maker)
             pending = {}
     if features and not any(example.photo for example in examples):
-        raise InputError(f"no photo of {split.graph_file} is in {name}.res.pkl")
+        raise InputError(f"no photo of {split.graph_file} is in that split's features")
     if name == "train":
         return fit_for_training(examples, config)
     return fit_for_scoring(examples, split.graph_file.with_suffix(f".{config.data.source}"))
@@ -161,10 +192,9 @@ def import_authors(folder: Path, output: Path, config: Config, codes: Path | Non
         if required not in names:
             raise InputError(f"{folder} has no {required}{suffix}")
     splits = {name: _read_split(folder, name, config) for name in names}
-    pickles = {name: path for name in names if (path := folder / f"{name}.res.pkl").exists()}
-    if pickles and "train" not in pickles:
-        raise InputError(f"{folder} has features for {', '.join(pickles)}, but no train.res.pkl")
-    scores = read_arrays(path) if (path := folder / "boxporbs.pkl").exists() else {}
+    pickles, scores = _feature_files(folder, splits), {}
+    for path in filter(Path.exists, (folder / name for name in _SCORE_FILES)):
+        scores.update(read_arrays(path))
     maker = {"imported": digest([file_digest(path) for path in pickles.values()])}
     codec = _codec(splits["train"], codes, config)
     with new_folder(output) as scratch:
