@@ -10,10 +10,10 @@ from conftest import TINY
 from PIL import Image, ImageDraw
 
 from gmnmt import InputError, Translator
-from gmnmt import hub as hubs
 from gmnmt.analysis.probes import Probe
 from gmnmt.config import VisionConfig
 from gmnmt.corpus.prepare import prepare
+from gmnmt.hub import Pretrained
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.splits import open_split
 from gmnmt.vision import detector
@@ -26,7 +26,7 @@ CPU = torch.device("cpu")
 def hub():
     try:
         for name in (VisionConfig().extractor, VisionConfig().detector):
-            hubs.Normaliser(name, 224)
+            Pretrained(name, "vision model", "vision").config(["dinov2", "owlvit"])
     except InputError as error:
         pytest.skip(str(error))
 
@@ -98,12 +98,12 @@ def test_prepare_detects_what_entities_lacks_once_and_as_translate_does(
 
 @pytest.mark.parametrize("present", [[], ["vocab.json"], ["merges.txt"]])
 def test_a_tokenizer_without_its_files_is_refused(hub, tmp_path, present):
-    name = VisionConfig().detector
-    assert len(hubs.load_tokenizer(name).tokenize("a red ball")) == 3
+    model = Pretrained(VisionConfig().detector, "detector", "vision")
+    assert len(model.tokenizer().tokenize("a red ball")) == 3
     for file in ("config.json", *present):
-        shutil.copy(hubs.load("utils.cached_file", name, filename=file), tmp_path)
-    with pytest.raises(InputError, match="cannot load the vision model"):
-        hubs.load_tokenizer(str(tmp_path))
+        shutil.copy(model.load([], lambda _, folder: folder) / file, tmp_path)
+    with pytest.raises(InputError, match="cannot load the detector"):
+        Pretrained(str(tmp_path), "detector", "vision").tokenizer()
 
 
 def test_a_missing_extra_is_named_with_its_command(monkeypatch):

@@ -1,4 +1,4 @@
-"""Grounding phrases in a photo with an open-vocabulary detector of the OWL-ViT family."""
+"""Grounding phrases in a photo with an OWL-ViT, an open-vocabulary detector."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,6 +12,7 @@ from gmnmt.config import VisionConfig
 from gmnmt.constants import BOXES_PER_PHRASE
 from gmnmt.text.tokenizer import unescape
 from gmnmt.vision.phrases import Phrase
+from gmnmt.vision.pixels import Normaliser, fastest_precision
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -74,14 +75,15 @@ class Seen(NamedTuple):
 
 class Detector:
     def __init__(self, config: VisionConfig, device: torch.device) -> None:
-        name, self.device = config.detector, device
-        self._model = hub.load_network("OwlViTForObjectDetection", name, device)
-        self._tokenizer = hub.load_tokenizer(name)
-        self._normalise = hub.Normaliser(name, self._model.config.vision_config.image_size)
+        model, self.device = hub.Pretrained(config.detector, "detector", extra="vision"), device
+        settings = model.config(["owlvit"])
+        self._model = model.network("OwlViTForObjectDetection", settings).to(device)
+        self._tokenizer = model.tokenizer()
+        self._normalise = Normaliser(model, settings.vision_config.image_size)
 
     @torch.inference_mode()
     def see(self, photo: "Image") -> Seen:
-        with hub.fastest_precision(self.device):
+        with fastest_precision(self.device):
             cells = self._model.image_embedder(self._normalise([photo]).to(self.device))[0].float()
         states = cells.flatten(1, 2)
         centres, sizes = self._model.box_predictor(states, cells)[0].chunk(2, dim=1)

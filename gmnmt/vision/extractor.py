@@ -1,7 +1,8 @@
 """One pass of a vision model over a photo, from which every visual node is pooled."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import isqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,19 +14,31 @@ from gmnmt import hub
 from gmnmt.config import View, VisionConfig
 from gmnmt.errors import InputError
 from gmnmt.vision.phrases import Box
+from gmnmt.vision.pixels import Normaliser, fastest_precision, pixels
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 # The built-in extractor: raw colours, with nothing to download.
 PIXELS = "pixels"
-_KINDS = ("resnet", "vit", "dinov2", "dinov2_with_registers")
+# SigLIP 2 is of the type `siglip`, except for its NaFlex kind, which is `siglip2`.
+_CLIP, _SIGLIP, _NAFLEX = "clip_vision_model", "siglip_vision_model", "siglip2_vision_model"
+_KINDS = (
+    *("resnet", "vit", "dinov2", "dinov2_with_registers", "clip", "siglip", "siglip2"),
+    *(_CLIP, _SIGLIP, _NAFLEX),
+)
 
 
 def made_by(config: VisionConfig) -> dict[str, Any]:
     """All that decides what a feature means."""
     extractor = hub.identity(config.extractor)
     return {"extractor": extractor, "layer": config.layer, "resolution": config.resolution}
+
+
+def same_features(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Whether two records of what made features agree, though one may lack the revision."""
+    names = str(first.get("extractor")), str(second.get("extractor"))
+    return hub.may_be_same(*names) and {**first, "extractor": ""} == {**second, "extractor": ""}
 
 
 @dataclass(frozen=True)
@@ -59,48 +72,75 @@ class PhotoFeatures:
         return nodes.half().contiguous().numpy()
 
 
-def _shortened(config: VisionConfig) -> Any:
-    """The model's settings, without the layers (a ResNet's stages) after the chosen one."""
-    name, layer = config.extractor, config.layer
-    settings = hub.load("AutoConfig.from_pretrained", name)
-    staged = settings.model_type == "resnet"
-    if settings.model_type not in _KINDS:
-        raise InputError(f"{name} is a {settings.model_type}, not one of {', '.join(_KINDS)}")
-    if settings.model_type == "vit" and settings.image_size != config.resolution:
+def _shortened(settings: Any, config: VisionConfig) -> Any:
+    """The vision tower's settings, without the layers (a ResNet's stages) after the chosen one."""
+    settings = getattr(settings, "vision_config", settings)
+    name, kind = config.extractor, settings.model_type
+    if kind in ("vit", _CLIP, _SIGLIP) and settings.image_size != config.resolution:
         raise InputError(f"{name} needs vision.resolution={settings.image_size}")
-    depth = len(settings.depths) if staged else settings.num_hidden_layers
-    if layer and layer > depth:
+    if kind == _NAFLEX and config.resolution % settings.patch_size:
+        raise InputError(f"{name} needs a vision.resolution that {settings.patch_size} divides")
+    depth = len(settings.depths) if kind == "resnet" else settings.num_hidden_layers
+    if (layer := config.layer or depth) > depth:
         raise InputError(f"vision.layer is {layer}, but {name} has only {depth}")
-    if staged:
+    if kind == "resnet":
         settings.depths = settings.depths[:layer]
         settings.hidden_sizes = settings.hidden_sizes[:layer]
     else:
-        settings.num_hidden_layers = layer or depth
+        settings.num_hidden_layers = layer
+    if kind in (_SIGLIP, _NAFLEX) and layer < depth:
+        settings.vision_use_head = False  # It has learnt to pool the last layer only.
     return settings
+
+
+def _as_patches(colours: Tensor, size: int) -> dict[str, Tensor]:
+    """NaFlex's inputs. Every photo is the same square, so nothing is padded."""
+    patches = colours.unfold(2, size, size).unfold(3, size, size).permute(0, 2, 3, 4, 5, 1)
+    photos, rows, columns = patches.shape[:3]
+    return {
+        "pixel_values": patches.reshape(photos, rows * columns, -1),
+        "pixel_attention_mask": colours.new_ones(photos, rows * columns, dtype=torch.long),
+        "spatial_shapes": torch.tensor([[rows, columns]] * photos),
+    }
 
 
 class Extractor:
     def __init__(self, config: VisionConfig, device: torch.device) -> None:
         self.config, self.device = config, device
-        self.revision: str | None = None
-        self._model = None
-        if (name := config.extractor) != PIXELS:
-            settings = _shortened(config)
-            self._model = hub.load_network("AutoModel", name, device, config=settings)
-            self._normalise = hub.Normaliser(name, config.resolution)
-            self.revision = hub.revision(name)
+        self._model: Any = None
+        if config.extractor != PIXELS:
+            model = hub.Pretrained(config.extractor, "vision model", extra="vision")
+            settings = _shortened(model.config(_KINDS), config)
+            # ViT's pooler is not used, and classifiers are published without it.
+            options = {"add_pooling_layer": False} if settings.model_type == "vit" else {}
+            self._model = model.network("AutoModel", settings, **options).to(device)
+            self._normalise = Normaliser(model, config.resolution)
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence["Image"]) -> list[PhotoFeatures]:
         if self._model is None:
-            colours = hub.pixels(photos, self.config.resolution) / 64 - 2
-            states = F.pixel_unshuffle(F.adaptive_avg_pool2d(colours, 32), 2)
+            colours = pixels(photos, self.config.resolution) / 64 - 2
+            return _from_maps(F.pixel_unshuffle(F.adaptive_avg_pool2d(colours, 32), 2))
+        settings, colours = self._model.config, self._normalise(photos).to(self.device)
+        with fastest_precision(self.device):
+            if settings.model_type == _NAFLEX:
+                output = self._model(**_as_patches(colours, settings.patch_size))
+            else:
+                output = self._model(pixel_values=colours)
+        states = output.last_hidden_state.float().cpu()
+        if settings.model_type == "resnet":
+            return _from_maps(states)
+        # Patches come last, after a class token if there is one.
+        has_class = settings.model_type not in (_SIGLIP, _NAFLEX)
+        side = isqrt(states.shape[1] - has_class)
+        cells = states[:, -side * side :].unflatten(1, (side, side))
+        if output.pooler_output is not None:
+            wholes = output.pooler_output.float().cpu()
         else:
-            with hub.fastest_precision(self.device):
-                output = self._model(pixel_values=self._normalise(photos).to(self.device))
-            states = output.last_hidden_state.float().cpu()
-        if states.ndim == 4:
-            return [PhotoFeatures(maps.mean((1, 2)), maps.permute(1, 2, 0)) for maps in states]
-        # A Transformer's class token comes first, and its patches last.
-        side = int((states.shape[1] - 1) ** 0.5)
-        return [PhotoFeatures(s[0], s[-side * side :].view(side, side, -1)) for s in states]
+            wholes = states[:, 0] if has_class else states.mean(1)
+        return [PhotoFeatures(*seen) for seen in zip(wholes, cells, strict=True)]
+
+
+def _from_maps(batch: Tensor) -> list[PhotoFeatures]:
+    """batch: [photos, features, rows, columns]"""
+    return [PhotoFeatures(maps.mean((1, 2)), maps.permute(1, 2, 0)) for maps in batch]

@@ -39,7 +39,7 @@ class FeatureStore:
 
     def _load(self) -> None:
         self.made_by: dict[str, Any] = {}
-        self._revision: str | None = None
+        self.revision: str | None = None
         self.width = self._rows = self._index_bytes = self._reads = 0
         self._map: np.ndarray | None = None
         self._spans: dict[str, tuple[int, int]] = {}
@@ -49,7 +49,7 @@ class FeatureStore:
         header = read_versioned(self.folder / "store.json", "a feature store", FORMAT)
         with expecting_whole(self.folder):
             self.made_by, self.width = dict(header["made_by"]), int(header["width"])
-            self._revision = header["revision"]
+            self.revision = header["revision"]
             for line in index.read_bytes().split(b"\n")[:-1]:
                 self._note(json.loads(line), len(line) + 1)
             if self.width < 1:
@@ -98,7 +98,7 @@ class FeatureStore:
             arrays = {key: np.asarray(rows, _DTYPE) for key, rows in entries.items()}
         if not self.width:
             self.made_by, self.width = made_by, next(iter(arrays.values())).shape[1]
-            self._revision = revision
+            self.revision = revision
             header = {
                 "format": FORMAT,
                 "made_by": made_by,
@@ -106,8 +106,10 @@ class FeatureStore:
                 "revision": revision,
             }
             write_json(self.folder / "store.json", header)
-        if revision != self._revision:
-            raise InputError(f"the vision model has been updated: delete {self.folder}")
+        if revision != self.revision:
+            raise InputError(
+                f"{self.folder} holds features of the revision {self.revision}, not {revision}"
+            )
         for key, rows in arrays.items():
             if made_by != self.made_by or rows.shape[1] != self.width:
                 raise InputError(
