@@ -1,5 +1,6 @@
 import csv
 import json
+import runpy
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from conftest import TINY
 from PIL import Image
 
 from gmnmt.analysis.outputs import write_outputs
-from gmnmt.analysis.results import Output, _p_value
+from gmnmt.analysis.results import Output, bleu_cell, read_results, results_table
 from gmnmt.analysis.tables import Score, Table, as_csv, as_latex, as_markdown
 from gmnmt.inference.engine import Engine
 
@@ -25,7 +26,13 @@ def test_an_experiment_runs_once_and_writes_its_tables(own_scenes, cli, tmp_path
         text, graph = csv.DictReader(file)
     assert (text["training photos"], graph["training photos"]) == ("0%", "100%")
     assert int(text["parameters"]) < int(graph["parameters"])
-    assert text["val p"] == "" != graph["val, with photos p"]
+    assert text["val difference"] == "" != graph["val, with photos p"]
+    low, gap, high = (float(graph[f"val {field}"]) for field in ("low", "difference", "high"))
+    assert low <= gap <= high
+    assert gap == pytest.approx(float(graph["val mean"]) - float(text["val mean"]), abs=1e-3)
+    assert "covers seeds and sentences" in result.out
+    runs = {name: [read_results(Path(f"runs/plan/{name}/seed1"))] for name in variants}
+    assert "covers sentences only" in results_table(runs).note
     assert r"text\_only" in Path("runs/plan/results.tex").read_text()
     assert Image.open("runs/plan/curves.png").width > 500
 
@@ -64,16 +71,63 @@ def test_a_faulty_variant_is_named_before_any_work(cli):
     assert not Path("runs").exists()
 
 
-def test_seeds_must_agree_for_significance():
-    references = [[f"a b c d e {n}"] for n in range(50)]
-    good = Output([own[0] for own in references], references)
-    poor = Output(["a b c d x y"] * 50, references)
-    assert _p_value([good, good], [poor, poor]) < 0.01
-    assert _p_value([good, poor], [poor, good]) == 1
+def output(wrong, word="x", copies=1, one_photo=True):
+    """Of 50 sentences, the first `wrong` end in the wrong word."""
+    numbers = [n for n in range(50) for _ in range(copies)]
+    lines = [f"a b c d e {word if n < wrong else n}" for n in numbers]
+    photos = [f"{n}.jpg" * one_photo for n in numbers]
+    return Output(lines, [[f"a b c d e {n}"] for n in numbers], photos, True, "de")
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_equal_bleu_is_no_difference(seeds):
+    cell = bleu_cell([output(20, "x")] * seeds, [output(20, "y")] * seeds)
+    assert (cell.difference, cell.p) == (0, 1)
+
+
+def test_a_difference_must_outweigh_the_spread_of_seeds():
+    steady = bleu_cell([output(0), output(2)], [output(40), output(42)])
+    assert 0 < steady.low < steady.difference < steady.high
+    one_lucky_seed = bleu_cell([output(0), output(40)], [output(40), output(42)])
+    assert one_lucky_seed.low < 0 < one_lucky_seed.difference
+
+
+def test_repeating_a_photos_sentence_adds_no_certainty():
+    def reach(**options):
+        cell = bleu_cell([output(10, **options)], [output(20, **options)])
+        return cell.high - cell.difference
+
+    assert reach(copies=4) == pytest.approx(reach())
+    assert reach(copies=4, one_photo=False) == pytest.approx(reach() / 2, rel=0.1)
+
+
+@pytest.fixture
+def simulation(request):
+    return runpy.run_path(str(request.config.rootpath / "scripts/calibration.py"))
+
+
+@pytest.mark.parametrize(
+    "world", [{}, {"seed": 0.15}, {"sentences_a_photo": 5, "taste": 0.4}], ids=str
+)
+def test_the_interval_errs_about_5_percent_of_the_time(simulation, world):
+    world = simulation["World"](photos=40, **world)
+    assert 0.02 < np.mean([simulation["share_found"](world, n, 120) for n in (2, 3, 5)]) < 0.08
+
+
+def test_more_seeds_find_a_real_difference_more_often(simulation):
+    world = simulation["World"](photos=40, gain=0.2, seed=0.08)
+    two, five, ten = (simulation["share_found"](world, seeds, 50) for seeds in (2, 5, 10))
+    assert two + 0.1 < five < ten - 0.1
+
+
+def test_a_cell_shows_the_difference_and_its_interval():
+    assert (
+        str(Score(38.07, 0.15, -0.001, -0.8, 0.8, 0.99)) == "38.07 ± 0.15 (+0.00, -0.80 to +0.80)"
+    )
 
 
 def test_text_stays_text():
-    table = Table(["name", "score"], [["=1+1", Score(1, None, None)], ["<script>|\\x{_$", None]])
-    assert as_csv(table).splitlines()[1] == "'=1+1,1,,"
+    table = Table(["name", "score"], [["=1+1", Score(1)], ["<script>|\\x{_$", None]])
+    assert as_csv(table).splitlines()[1] == "'=1+1,1,,,,,"
     assert r"\<script\>\|\\x{\_\$" in as_markdown(table)
     assert r"\textless{}script\textgreater{}\textbar{}\textbackslash{}x\{\_\$" in as_latex(table)

@@ -1,24 +1,42 @@
-"""Finished runs become a table: means over seeds, and significance against the baseline."""
+"""Finished runs become a table: means over seeds, and differences from the baseline."""
 
 import json
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from gmnmt.analysis.outputs import output_files
+from gmnmt.analysis.statistics import Difference, by_photo, difference
 from gmnmt.analysis.tables import Score, Table
 from gmnmt.checkpoint import WEIGHTS, read_tensors
 from gmnmt.corpus.record import Record
 from gmnmt.files import read_lines
-from gmnmt.scoring.metrics import References, bleu
-from gmnmt.scoring.significance import RESAMPLES, paired_bootstrap
+from gmnmt.scoring.metrics import bleu_counts, bleu_of, bleu_protocol
+from gmnmt.scoring.protocol import Protocol, References
 from gmnmt.training.run_folder import METRICS
 
 
-class Output(NamedTuple):
+@dataclass(frozen=True)
+class Output:
+    """A run's translations of sentences that have references."""
+
     lines: list[str]
     references: References
+    photos: list[str]  # blank where there is none
+    tokenized: bool
+    language: str
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        return Protocol.choose(self.tokenized, self.language, self.references)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return bleu_counts(self.lines, self.references, self.protocol)
 
 
 @dataclass(frozen=True)
@@ -31,48 +49,69 @@ class RunResults:
 
 def read_results(run: Path) -> RunResults:
     record, outputs = Record.read(run), {}
-    prepared = record.prepared()
+    prepared, tokenized, language = record.prepared(), True, record.config.data.target
     for split, path in output_files(run).items():
-        examples, lines = prepared.examples(split), read_lines(path)
-        outputs[split] = Output(lines, [example.references for example in examples])
-        rows = [row for row, example in enumerate(examples) if example.photo]
-        if 0 < len(rows) < len(lines):
-            references = [examples[row].references for row in rows]
-            outputs[f"{split}, with photos"] = Output([lines[row] for row in rows], references)
+        pairs = zip(read_lines(path), prepared.examples(split), strict=True)
+        scored = [(line, e.references, e.photo) for line, e in pairs if any(e.references)]
+        seen = [(line, own, photo) for line, own, photo in scored if photo]
+        parts = {split: scored, f"{split}, with photos": seen if seen != scored else []}
+        for name, rows in parts.items():
+            if rows:
+                lines, references, photos = map(list, zip(*rows, strict=True))
+                outputs[name] = Output(lines, references, photos, tokenized, language)
     history = [json.loads(line) for line in read_lines(run / METRICS)]
     parameters = sum(weight.numel() for weight in read_tensors(run / WEIGHTS)[0].values())
     return RunResults(record, history, parameters, outputs)
 
 
-def _p_value(ours: list[Output], baseline: list[Output]) -> float | None:
-    """The largest over seeds, or 1 if they disagree in sign: one lucky seed proves nothing."""
+def _difference(ours: list[Output], baseline: list[Output]) -> Difference | None:
     if ours is baseline or not baseline or ours[0].references != baseline[0].references:
         return None
-    tests = [
-        paired_bootstrap([theirs.lines, own.lines], own.references, tokenized=True)[0]
-        for own, theirs in zip(ours, baseline, strict=True)
-    ]
-    agree = len({own["bleu"] > theirs["bleu"] for theirs, own in tests}) == 1
-    return max(own["p"] for _, own in tests) if agree else 1.0
+    # One of the two may have been given no photos.
+    photos = [a or b for a, b in zip(ours[0].photos, baseline[0].photos, strict=True)]
+    own, theirs = (
+        by_photo(np.stack([output.counts for output in seeds], 1), photos)
+        for seeds in (ours, baseline)
+    )
+    if len(own) < 2:
+        return None
+    return difference(own, theirs, partial(bleu_of, protocol=ours[0].protocol))
 
 
-def _score(ours: list[Output], baseline: list[Output]) -> Score | None:
+def bleu_cell(ours: list[Output], baseline: list[Output]) -> Score | None:
+    """Each list has an output for each seed."""
     if not ours:
         return None
-    scores = [bleu(*output) for output in ours]
-    return Score(
-        fmean(scores), stdev(scores) if len(scores) > 1 else None, _p_value(ours, baseline)
+    scores = [float(bleu_of(output.counts.sum(0), output.protocol)) for output in ours]
+    deviation = stdev(scores) if len(scores) > 1 else None
+    return Score(fmean(scores), deviation, *_difference(ours, baseline) or ())
+
+
+def _note(results: dict[str, list[RunResults]]) -> str:
+    baseline, runs = next(iter(results.items()))
+    outputs = [output for own in results.values() for output in own[0].outputs.values()]
+    protocols = dict.fromkeys(bleu_protocol(o.tokenized, o.language, o.references) for o in outputs)
+    seeds = ", ".join(str(run.record.config.seed) for run in runs)
+    cells, covers = f"Mean and deviation over seeds {seeds}", "seeds and sentences"
+    if len(runs) == 1:
+        cells, covers = f"Seed {seeds}", "sentences only, so another seed may fall outside it"
+    sizes = "; ".join(f"{name}: {len(out.lines):,}" for name, out in runs[0].outputs.items())
+    machine = runs[0].record.notes
+    return (
+        f"BLEU: {'; '.join(protocols)}. {cells}. In brackets, the difference from {baseline} and "
+        f"its 95% interval, which covers {covers}. Sentences in {sizes}. "
+        f"Minutes on {machine['hardware']}, {machine['precision']}."
     )
 
 
 def results_table(results: dict[str, list[RunResults]]) -> Table:
+    """The first variant is the baseline."""
     sets = list(dict.fromkeys(name for runs in results.values() for name in runs[0].outputs))
     outputs = {
         variant: {name: [r.outputs[name] for r in runs if name in r.outputs] for name in sets}
         for variant, runs in results.items()
     }
-    baseline, first = next(iter(results)), next(iter(results.values()))
-    rows = []
+    baseline, rows = next(iter(outputs.values())), []
     for variant, runs in results.items():
         data = runs[0].record.data
         training = data["coverage"]["train"]
@@ -80,19 +119,10 @@ def results_table(results: dict[str, list[RunResults]]) -> Table:
         rows.append(
             [
                 variant,
-                *(_score(outputs[variant][name], outputs[baseline][name]) for name in sets),
+                *(bleu_cell(outputs[variant][name], baseline[name]) for name in sets),
                 runs[0].parameters,
                 round(fmean(run.history[-1]["minutes"] for run in runs), 1),
                 f"{share:.0%}",
             ]
         )
-    sizes = "; ".join(f"{name}: {len(out.lines):,}" for name, out in first[0].outputs.items())
-    seeds = ", ".join(str(run.record.config.seed) for run in first)
-    machine = first[0].record.notes
-    note = (
-        f"BLEU on tokenised lowercase text: mean and deviation over seeds {seeds}. "
-        f"p is the largest of the seeds' paired bootstraps ({RESAMPLES:,} resamples) against "
-        f"{baseline}, or 1 if the seeds disagree on which is better. Sentences in {sizes}. "
-        f"Minutes on {machine['hardware']}, {machine['precision']}."
-    )
-    return Table(["model", *sets, "parameters", "minutes", "training photos"], rows, note)
+    return Table(["model", *sets, "parameters", "minutes", "training photos"], rows, _note(results))

@@ -1,8 +1,29 @@
-"""Seeded resampling over sentences."""
+"""Seeded tests and intervals. Sentences of one photo rise and fall together, so count as one."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-_RESAMPLES, _SEED = 2000, 1
+_RESAMPLES, _DRAWS, _SEED = 2000, 100_000, 1
+_LEAST_P = 1e-4  # The draws resolve nothing smaller.
+
+
+class Difference(NamedTuple):
+    value: float
+    low: float  # of the 95% interval
+    high: float
+    p: float  # two-sided
+
+
+def by_photo(values: np.ndarray, photos: Sequence[str]) -> np.ndarray:
+    """[photos, ...] sums of [sentences, ...] values. A sentence without a photo stands alone."""
+    places: dict[str | int, int] = {}
+    place_of = [places.setdefault(photo or row, len(places)) for row, photo in enumerate(photos)]
+    sums = np.zeros((len(places), *values.shape[1:]))
+    np.add.at(sums, place_of, values)
+    return sums
 
 
 def sign_flip_p(differences: np.ndarray) -> float:
@@ -19,3 +40,39 @@ def ratio_interval(counts: np.ndarray, totals: np.ndarray) -> list[float]:
     samples = (rng.integers(len(totals), size=len(totals)) for _ in range(_RESAMPLES))
     ratios = [100 * counts[rows].sum() / totals[rows].sum() for rows in samples]
     return [round(float(end), 1) for end in np.percentile(ratios, [2.5, 97.5])]
+
+
+@cache
+def _student(degrees: int, stream: int) -> np.ndarray:
+    return np.random.default_rng([_SEED, stream]).standard_t(degrees, _DRAWS)
+
+
+def difference(
+    ours: np.ndarray, baseline: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
+) -> Difference:
+    """The gap in mean score, and how far other photos and other seeds could move it.
+
+    Each side is [photos, seeds, ...] counts, whose sums over photos `score` turns into [seeds].
+    Seeds are not paired. With one a side, the interval covers the photos alone.
+    """
+    counts = np.stack([ours, baseline], 1)
+    photos, _, seeds = counts.shape[:3]
+    scores = score(counts.sum(0))  # [2, seeds]
+    value = float(scores[0].mean() - scores[1].mean())
+
+    # The jackknife: leave out each photo in turn. Mean squares of these shifts are variances.
+    shifts = score(counts.sum(0) - counts)  # [photos, 2, seeds]
+    shifts = (shifts - shifts.mean(0)) * np.sqrt(photos - 1)
+    of_photos = np.mean((shifts[:, 0] - shifts[:, 1]).mean(1) ** 2)
+
+    errors = np.zeros(_DRAWS)
+    if seeds > 1:
+        # Resampling two or three seeds would understate their spread, so draw from Student's t.
+        of_seeds = scores.var(1, ddof=1).sum() / seeds
+        errors += np.sqrt(of_seeds) * _student(2 * seeds - 2, stream=0)
+        # A seed's luck on single photos is part of that spread, and must not count twice.
+        of_photos = max(0, of_photos - shifts.var(2, ddof=1).mean(0).sum() / seeds)
+    errors = abs(errors + np.sqrt(of_photos) * _student(photos - 1, stream=1))
+    reach = float(np.quantile(errors, 0.95))
+    p = (errors >= abs(value) - 1e-9).mean()
+    return Difference(value, value - reach, value + reach, max(float(p), _LEAST_P))

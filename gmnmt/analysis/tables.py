@@ -20,12 +20,17 @@ _LATEX = {
 
 class Score(NamedTuple):
     mean: float
-    deviation: float | None
-    p: float | None
+    deviation: float | None = None
+    difference: float | None = None  # from the baseline
+    low: float | None = None  # of the difference's 95% interval
+    high: float | None = None
+    p: float | None = None  # only in CSV: the interval says more
 
     def __str__(self) -> str:
-        deviation = "" if self.deviation is None else f" ± {self.deviation:.2f}"
-        return f"{self.mean:.2f}{deviation}" + ("" if self.p is None else f" (p {self.p:.3f})")
+        text = f"{self.mean:.2f}" + ("" if self.deviation is None else f" ± {self.deviation:.2f}")
+        if self.difference is None:
+            return text
+        return f"{text} ({self.difference:+z.2f}, {self.low:+z.2f} to {self.high:+z.2f})"
 
 
 class Table(NamedTuple):
@@ -70,7 +75,7 @@ def as_latex(table: Table) -> str:
 
 
 def as_csv(table: Table) -> str:
-    """A score takes three columns, so that each holds one number."""
+    """A score takes several columns, so that each holds one number."""
     scored = [
         any(isinstance(cell, Score) for cell in column) for column in zip(*table.rows, strict=True)
     ]
@@ -88,7 +93,7 @@ def as_csv(table: Table) -> str:
     for row in (header, *table.rows):
         cells: list[object] = []
         for cell, is_score in zip(row, scored, strict=True):
-            cells += (cell or [None] * 3) if is_score else [cell]  # type: ignore[arg-type]
+            cells += (cell or [None] * len(Score._fields)) if is_score else [cell]  # type: ignore[arg-type]
         if table.note:  # On every row, since rows get copied out alone.
             cells.append("note" if row is header else table.note)
         csv.writer(file, lineterminator="\n").writerow(map(plain, cells))

@@ -2,10 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gmnmt.cli import options
 from gmnmt.errors import InputError
+
+if TYPE_CHECKING:
+    from gmnmt.scoring.reports import Outputs
 
 _NAMES = {
     **{"bleu": "BLEU", "chrf": "chrF", "ter": "TER", "meteor": "METEOR 1.5", "cider": "CIDEr-D"},
@@ -19,13 +22,25 @@ def _meteor_language(args: Namespace) -> str:
     return str(args.language)
 
 
-def score(args: Namespace) -> None:
-    """Score translations (BLEU, chrF, TER) or captions (BLEU-1 to 4, CIDEr-D)."""
+def _read(
+    args: Namespace, systems: list[Path], references: list[Path], captions: bool = False
+) -> "Outputs":
     from gmnmt.scoring.reports import Outputs
 
-    language = (args.language or "en") if args.captions else None
-    outputs = Outputs.read([args.hypotheses], args.references, args.lowercase, language)
-    scores = outputs.scores(args.captions)
+    return Outputs.read(
+        systems,
+        references,
+        language=args.language,
+        tokenizer=args.tokenize,
+        lowercase=args.lowercase,
+        captions=captions,
+    )
+
+
+def score(args: Namespace) -> None:
+    """Score translations (BLEU, chrF, TER) or captions (BLEU-1 to 4, CIDEr-D)."""
+    outputs = _read(args, [args.hypotheses], args.references, args.captions)
+    scores = outputs.scores([name for word in args.metrics for name in word.lower().split(",")])
     if args.meteor:
         [scores["meteor"]] = outputs.meteor(args.meteor, _meteor_language(args))
     if args.json:
@@ -39,10 +54,8 @@ def score(args: Namespace) -> None:
 
 def compare(args: Namespace) -> None:
     """Test systems against a baseline by paired bootstrap resampling."""
-    from gmnmt.scoring.reports import Outputs
-
     paths = [args.baseline, *args.hypotheses]
-    outputs = Outputs.read(paths, [args.reference], args.lowercase)
+    outputs = _read(args, paths, [args.reference])
     report = outputs.comparison()
     extras: dict[str, list[Any]] = {"file": [str(path) for path in paths]}
     if args.meteor:
@@ -64,7 +77,10 @@ def compare(args: Namespace) -> None:
 def _add_shared(parser: ArgumentParser) -> None:
     parser.add_argument("--lowercase", action="store_true", help="fold case on both sides")
     parser.add_argument("--meteor", type=Path, metavar="DIR", help="the folder of meteor-1.5.jar")
-    parser.add_argument("--language", help="of the text, for METEOR and for captions")
+    parser.add_argument("--language", help="of the text, such as ja (default: by its script)")
+    parser.add_argument(
+        "--tokenize", metavar="NAME", help="sacreBLEU's, such as char (default: the language's)"
+    )
     options.add_json(parser)
 
 
@@ -73,6 +89,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("hypotheses", type=Path, metavar="HYP")
     parser.add_argument("references", type=Path, nargs="+", metavar="REF")
     parser.add_argument("--captions", action="store_true", help="give the captioning metrics")
+    parser.add_argument(
+        "--metrics", nargs="+", default=[], metavar="NAME", help="only these, such as bleu chrf"
+    )
     _add_shared(parser)
 
     parser = options.command(commands, "compare", compare)

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
+from gmnmt.scoring.protocol import Protocol, References, with_references
+
 _ORDERS = range(1, 5)
 _LENGTH_DEVIATION = 6.0
 
@@ -16,9 +18,19 @@ def _ngrams(text: str) -> list[NGrams]:
     return [Counter(zip(*(words[i:] for i in range(n)), strict=False)) for n in _ORDERS]
 
 
-def cider(hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> float:
+def cider(
+    hypotheses: Sequence[str], references: References, *, language: str | None = None
+) -> float:
+    """CIDEr-D of tokenised text, in the language's own units."""
+    return cider_d(hypotheses, references, Protocol.choose(True, language, references))
+
+
+def cider_d(hypotheses: Sequence[str], references: References, protocol: Protocol) -> float:
     """The mean over photos, times 100, as papers report it."""
-    counted = [[_ngrams(text) for text in own] for own in references]
+    if not (scored := with_references(hypotheses, references)):
+        return 0.0
+    hypotheses = protocol.spaced(line for line, _ in scored)
+    counted = [[_ngrams(text) for text in protocol.spaced(own)] for _, own in scored]
     photos_with = Counter(
         gram for own in counted for gram in {g for text in own for order in text for g in order}
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gmnmt.errors import InputError
 from gmnmt.files import write_lines
-from gmnmt.scoring.metrics import References
+from gmnmt.scoring.protocol import References
 
 
 def meteor(hypotheses: Sequence[str], references: References, folder: Path, language: str) -> float:

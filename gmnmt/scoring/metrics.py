@@ -1,56 +1,109 @@
 """BLEU, chrF and TER through sacreBLEU, and the captioning metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sacrebleu.metrics import BLEU, CHRF, TER
+import numpy as np
+from sacrebleu.metrics import CHRF, TER
 
-from gmnmt.scoring.cider import cider
+from gmnmt.scoring.cider import cider_d
+from gmnmt.scoring.protocol import Protocol, References, with_references
+from gmnmt.text.tokenizer import clean
 
-References = Sequence[Sequence[str]]  # for each sentence, its references
-_LINES_A_CHUNK = 400
-
-
-def streams(references: References) -> list[list[Any]]:
-    """References as sacreBLEU takes them: all the first ones, then all the second ones."""
-    most = max(map(len, references))
-    return [[own[n] if n < len(own) else None for own in references] for n in range(most)]
-
-
-def bleu_metric(tokenized: bool, order: int = 4) -> BLEU:
-    """On tokenised text this equals Moses' multi-bleu.perl, which does not smooth."""
-    if tokenized:
-        return BLEU(tokenize="none", force=True, smooth_method="none", max_ngram_order=order)
-    return BLEU(max_ngram_order=order)
+TRANSLATION_METRICS = ("bleu", "chrf", "ter")
+CAPTION_METRICS = ("bleu1", "bleu2", "bleu3", "bleu4", "cider")
+# TER tries moving each run of words, which takes seconds on one long line.
+_TER_LONGEST, _TER_MEAN = 100, 30
 
 
-def bleu(hypotheses: Sequence[str], references: References, order: int = 4) -> float:
-    """BLEU of tokenised text."""
-    return bleu_metric(True, order).corpus_score(hypotheses, streams(references)).score
+def bleu(
+    hypotheses: Sequence[str],
+    references: References,
+    *,
+    tokenized: bool = True,
+    language: str | None = None,
+) -> float:
+    """Corpus BLEU: multi-bleu.perl's on tokenised text, and sacreBLEU's on ordinary text."""
+    protocol = Protocol.choose(tokenized, language, references)
+    return float(bleu_of(bleu_counts(hypotheses, references, protocol).sum(0), protocol))
 
 
-def _in_chunks(metric: Any, hypotheses: Sequence[str], references: References) -> float:
-    """`corpus_score`, without holding the n-grams of every reference at once."""
-    columns, statistics = streams(references), []
-    for start in range(0, len(hypotheses), _LINES_A_CHUNK):
-        rows = slice(start, start + _LINES_A_CHUNK)
-        statistics += metric._extract_corpus_statistics(
-            hypotheses[rows], [c[rows] for c in columns]
-        )
-    return float(metric._aggregate_and_compute(statistics).score)
+def bleu_protocol(
+    tokenized: bool = True, language: str | None = None, references: References = ()
+) -> str:
+    """What `bleu` does, in words. The references tell the script if the language does not."""
+    protocol = Protocol.choose(tokenized, language, references)
+    return protocol.describe("" if protocol.unspaced else "lowercase" if tokenized else "cased")
+
+
+def _statistics(metric: Any, sentences: Iterable[tuple[str, Sequence[str]]]) -> Iterator[Any]:
+    """A sentence at a time, since sacreBLEU would hold the n-grams of all references at once."""
+    for line, own in sentences:
+        yield from metric._extract_corpus_statistics([clean(line)], [[clean(r)] for r in own])
+
+
+def bleu_counts(
+    hypotheses: Sequence[str], references: References, protocol: Protocol
+) -> np.ndarray:
+    """[sentences with a reference, 10]: its length, the reference's, 4 matches and 4 totals."""
+    counts = _statistics(protocol.bleu(), with_references(hypotheses, references))
+    return np.fromiter(counts, np.dtype((float, 10)))
+
+
+def bleu_of(counts: np.ndarray, protocol: Protocol, order: int = 4) -> np.ndarray:
+    """[...] BLEU of [..., 10] summed counts: sacreBLEU's formula, for many resamples at once."""
+    length, wanted = counts[..., 0], counts[..., 1]
+    matches, totals = counts[..., 2 : 2 + order], counts[..., 6 : 6 + order]
+    defined = (matches[..., 0] > 0) & (totals[..., -1] > 0)
+    if not protocol.is_multi_bleu:
+        matches = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, -1))
+    precision = (matches / np.maximum(totals, 1)).prod(-1) ** (1 / order)
+    brevity = np.exp(np.minimum(0, 1 - wanted / np.maximum(length, 1)))
+    return 100 * defined * brevity * precision
+
+
+def signature(metric: Any, references: References) -> str:
+    counts = set(map(len, references))
+    metric.num_refs = counts.pop() if len(counts) == 1 else -1  # It prints -1 as "var".
+    return str(metric.get_signature())
+
+
+def ter_is_quick(hypotheses: Sequence[str], references: References, protocol: Protocol) -> bool:
+    lengths = [
+        max(len(text.split()) for text in protocol.spaced([line, *own]))
+        for line, own in zip(hypotheses, references, strict=True)
+    ]
+    return max(lengths) <= _TER_LONGEST and sum(lengths) <= _TER_LONGEST + _TER_MEAN * len(lengths)
 
 
 def translation_scores(
-    hypotheses: Sequence[str], references: References, tokenized: bool
+    hypotheses: Sequence[str],
+    references: References,
+    protocol: Protocol,
+    names: Sequence[str],
+    lowercase: bool,
 ) -> dict[str, Any]:
-    metrics = {"bleu": bleu_metric(tokenized), "chrf": CHRF(), "ter": TER()}
-    scores = {name: _in_chunks(metric, hypotheses, references) for name, metric in metrics.items()}
-    signatures = {name: str(metric.get_signature()) for name, metric in metrics.items()}
-    return {**{name: round(score, 2) for name, score in scores.items()}, "signatures": signatures}
+    metrics = {"bleu": protocol.bleu(lowercase), "chrf": CHRF(lowercase=lowercase), "ter": TER()}
+    scores, signatures = {}, {}
+    for name in names:
+        metric, sentences = metrics[name], zip(hypotheses, references, strict=True)
+        signatures[name] = signature(metric, references)
+        if name == "ter" and protocol.unspaced:
+            sentences = zip(
+                protocol.spaced(hypotheses), map(protocol.spaced, references), strict=True
+            )
+            signatures[name] += f"|split:{protocol.tokenizer}"
+        total = np.sum(list(_statistics(metric, sentences)), 0).tolist()
+        scores[name] = round(metric._compute_score_from_stats(total).score, 2)
+    return {**scores, "signatures": signatures}
 
 
-def caption_scores(hypotheses: Sequence[str], references: References) -> dict[str, Any]:
+def caption_scores(
+    hypotheses: Sequence[str], references: References, protocol: Protocol, names: Sequence[str]
+) -> dict[str, Any]:
     """BLEU-1 to 4 and CIDEr-D, times 100, of tokenised text."""
-    scores = {f"bleu{order}": bleu(hypotheses, references, order) for order in range(1, 5)}
-    scores["cider"] = cider(hypotheses, references)
-    return {name: round(score, 2) for name, score in scores.items()}
+    counts = bleu_counts(hypotheses, references, protocol).sum(0)
+    scores = {f"bleu{order}": float(bleu_of(counts, protocol, order)) for order in range(1, 5)}
+    if "cider" in names:
+        scores["cider"] = cider_d(hypotheses, references, protocol)
+    return {name: round(scores[name], 2) for name in names}

@@ -1,74 +1,127 @@
-"""Which form a text is in, since a score across two forms is quietly wrong."""
+"""How text is scored: in which units, by whose rules, and what to call that."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+from sacrebleu.metrics import BLEU
 
 from gmnmt.errors import InputError
-from gmnmt.text.tokenizer import ESCAPE
 
-# What subword-nmt, SentencePiece, OpenNMT, WordPiece and Moses leave until their work is undone.
-_LEFT_OVER = {
-    "is still in BPE subwords (@@)": re.compile(r"\w@@( |$)"),
-    "is still in subwords (\u2581)": re.compile("\u2581\\w"),
-    "is still in subwords (\uffed)": re.compile("\uffed"),
-    "is still in subwords (##)": re.compile(r"\w ##\w"),
-    "has its hyphens split (@-@)": re.compile(" @-@ "),
-    # Not "&amp; amp ;", which Multi30k's own training text has.
-    "was escaped twice (&amp; quot ;)": re.compile("&amp; ?(quot|apos) ?;"),
+References = Sequence[Sequence[str]]  # for each sentence, its references
+
+# sacreBLEU's others download a SentencePiece model.
+TOKENIZERS = ("none", "13a", "intl", "char", "zh", "ja-mecab", "ko-mecab")
+_OF_LANGUAGE = {
+    **{"zh": "zh", "yue": "zh", "ja": "ja-mecab", "ko": "ko-mecab"},
+    **dict.fromkeys(("th", "lo", "bo", "dz", "my", "km"), "char"),
 }
-_SPACED = re.compile(r"\S [.,](?: |$)")
-_ATTACHED = re.compile(r"\w\w(?:, |[.,]$)")
-_UNESCAPED = re.compile("['\"]")
+_OF_SCRIPT = {
+    "zh": re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"),
+    "ja-mecab": re.compile("[\u3041-\u30fa\uff66-\uff9d]"),
+    "ko-mecab": re.compile("[\uac00-\ud7a3]"),
+    # Thai, Lao, Tibetan, Myanmar, Khmer, the Tai scripts, Balinese, Yi and Javanese.
+    "char": re.compile(
+        "[\u0e00-\u109f\u1780-\u17ff\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua000-\ua4cf\ua980-\ua9df]"
+    ),
+}
+_LINES_TO_TELL_BY = 1000
 
 
-def _count(pattern: re.Pattern[str], lines: Sequence[str]) -> int:
-    return sum(bool(pattern.search(line)) for line in lines)
+def with_references(
+    hypotheses: Sequence[str], references: References
+) -> list[tuple[str, list[str]]]:
+    """The sentences that can be scored: a blank line is no reference."""
+    pairs = zip(hypotheses, references, strict=True)
+    return [(line, kept) for line, own in pairs if (kept := [text for text in own if text.strip()])]
 
 
-def is_tokenized(lines: Sequence[str]) -> bool | None:
-    """None where there is no punctuation to tell by."""
-    spaced, attached = _count(_SPACED, lines), _count(_ATTACHED, lines)
-    return spaced > attached if spaced or attached else None
+def _of_script(references: References) -> str | None:
+    """The tokenizer for text that has more letters of an unspaced script than other words."""
+    text = " ".join(
+        " ".join(own) for own in references[:: 1 + len(references) // _LINES_TO_TELL_BY]
+    )
+    letters = {}
+    for name, script in _OF_SCRIPT.items():
+        text, letters[name] = script.subn(" ", text)
+    if sum(letters.values()) <= sum(any(map(str.isalpha, word)) for word in text.split()):
+        return None
+    # Japanese is written in Chinese characters too, and may have more of them than of its own.
+    letters["ja-mecab"] *= 10
+    return max(letters, key=letters.__getitem__)
 
 
-def _capitalised(lines: Sequence[str]) -> float:
-    return sum(line != line.lower() for line in lines) / max(1, sum(map(bool, lines)))
+@cache
+def _splitter(tokenizer: str) -> Any:
+    """None if its package is missing."""
+    try:
+        return BLEU(tokenize=tokenizer).tokenizer
+    except RuntimeError:
+        return None
 
 
-def _escapes(lines: Sequence[str]) -> int:
-    """Positive if quotes are mostly escaped, negative if mostly not."""
-    return _count(ESCAPE, lines) - _count(_UNESCAPED, lines)
+def _how_to_install(tokenizer: str) -> str:
+    return f'{tokenizer} needs `pip install "sacrebleu[{tokenizer.removesuffix("-mecab")}]"`'
 
 
-def has_left_over(line: str) -> bool:
-    return any(mark.search(line) for mark in _LEFT_OVER.values())
+@dataclass(frozen=True)
+class Protocol:
+    tokenized: bool  # whether the text comes with its punctuation split off
+    tokenizer: str  # sacreBLEU's, which splits it further
+    missing: str = ""  # the language's own tokenizer, if characters stand in for it
 
+    @classmethod
+    def choose(
+        cls,
+        tokenized: bool,
+        language: str | None = None,
+        references: References = (),
+        tokenizer: str | None = None,
+    ) -> Self:
+        """The tokenizer that was named, or else the language's, or else the script's."""
+        if tokenizer:
+            if tokenizer not in TOKENIZERS:
+                raise InputError(
+                    f"{tokenizer} is none of the tokenizers that work without a download: "
+                    + ", ".join(TOKENIZERS)
+                )
+            if not _splitter(tokenizer):
+                raise InputError(f"the tokenizer {_how_to_install(tokenizer)}")
+            return cls(tokenized, tokenizer)
+        code = re.split("[-_]", (language or "").lower())[0]
+        own = _OF_LANGUAGE.get(code) or _of_script(references) or ("none" if tokenized else "13a")
+        return cls(tokenized, own) if _splitter(own) else cls(tokenized, "char", missing=own)
 
-def _left_over(text: Sequence[str], rest: Sequence[str]) -> str | None:
-    """Ordinary text may hold any mark, if both sides do. Tokenised text holds none."""
-    for cause, mark in _LEFT_OVER.items():
-        if _count(mark, text) and (is_tokenized(text) or not _count(mark, rest)):
-            return cause
-    return None
+    @property
+    def is_multi_bleu(self) -> bool:
+        return self.tokenized and self.tokenizer == "none"
 
+    @property
+    def unspaced(self) -> bool:
+        return self.tokenizer in _OF_SCRIPT
 
-def require_same_form(
-    hypotheses: Sequence[str], references: Sequence[str], names: tuple[object, object]
-) -> None:
-    texts = (hypotheses, references)
-    for name, text, rest in zip(names, texts, texts[::-1], strict=True):
-        if cause := _left_over(text, rest):
-            raise InputError(f"{name} {cause}: undo that before scoring")
-    for one, other in ((0, 1), (1, 0)):
-        text, rest = texts[one], texts[other]
-        cause = None
-        if is_tokenized(text) and is_tokenized(rest) is False:
-            cause = "is tokenised"
-        elif _capitalised(text) > 0.5 and _capitalised(rest) < 0.05:
-            cause = "has capitals"
-        elif _escapes(text) > 0 > _escapes(rest):
-            cause = "has escapes such as &apos;"
-        if cause:
-            raise InputError(
-                f"{names[one]} {cause}, unlike {names[other]}: put both in one form before scoring"
-            )
+    def bleu(self, lowercase: bool = False) -> BLEU:
+        smoothing = "none" if self.is_multi_bleu else "exp"
+        return BLEU(lowercase, force=True, tokenize=self.tokenizer, smooth_method=smoothing)
+
+    def spaced(self, lines: Iterable[str]) -> list[str]:
+        """With spaces between its units, for the metrics that know no other boundary."""
+        return list(map(_splitter(self.tokenizer), lines) if self.unspaced else lines)
+
+    @property
+    def units(self) -> str:
+        """A clause that names the tokenizer, unless it is the usual one."""
+        if self.tokenizer == ("none" if self.tokenized else "13a"):
+            return ""
+        instead = f" ({_how_to_install(self.missing)})" if self.missing else ""
+        return f", with the tokenizer {self.tokenizer}{instead}"
+
+    def describe(self, case: str) -> str:
+        """`case` is "lowercase", "cased", or blank for a script that has no capitals."""
+        text = " ".join(filter(None, ("tokenised" if self.tokenized else "ordinary", case, "text")))
+        if not self.is_multi_bleu:
+            return f"sacreBLEU on {text}{self.units}"
+        published = " (Multi30k's protocol)" * (case == "lowercase")
+        return f"{text}, as multi-bleu.perl scores it{published}"
