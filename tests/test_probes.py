@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from conftest import TINY
 
-from gmnmt.analysis.keys import count_right, derive_key, read_keys
+from gmnmt.analysis.keys import count_right, derive_key, find_keys, read_keys
 from gmnmt.analysis.probes import Probe
 from gmnmt.analysis.statistics import ratio_interval, sign_flip_p
+from gmnmt.analysis.verdict import verdict
 from gmnmt.corpus.masking import COLOURS, PEOPLE
+from gmnmt.errors import InputError
 from gmnmt.files import read_lines, write_lines
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.splits import open_split
@@ -25,21 +27,83 @@ def probe(cli, run):
 
 def test_a_model_that_looks_is_found_out(trained, cli):
     report = probe(cli, trained)
-    assert report["verdict"] == "uses the photo"
+    gain = report["bleu_gain"]["gain"]
+    assert report["verdict"].startswith(f"uses the photo: +{gain:g} BLEU on whole sentences (95%: ")
     scores = {name: values["bleu"] for name, values in report["incongruent"].items()}
+    assert gain == pytest.approx(scores["right"] - scores["wrong"], abs=0.02)
     assert scores.pop("right") > 25 + max(scores.values())
     assert len(report["gates"]["by_layer"]) == 2
     assert "circle" in report["gates"]["by_word"]
     assert "nouns" in report["masking"]
-    assert cli("probe", "--model", trained).out.endswith("Verdict: uses the photo\n")
+    assert "Verdict: uses the photo: +" in cli("probe", "--model", trained).out
 
 
 @pytest.mark.parametrize("control", ["noise", "shuffle"])
 def test_a_control_shows_no_evidence(scenes, cli, tmp_path, control):
     run = scenes.train(tmp_path / "run", {"data.control": control, "train.updates": 60})
-    assert probe(cli, run)["verdict"] == "no evidence that it uses the photo"
+    assert probe(cli, run)["verdict"].startswith("no evidence that it uses the photo: ")
     photo = scenes.folder / "images/val-0.png"
     assert cli("inspect", "A circle.", "--image", photo, "--model", run).refused(control)
+
+
+@pytest.mark.parametrize(
+    ("gain", "low", "p", "finding"),
+    [
+        (30.8, 24.1, 0.0005, "uses the photo when words are hidden"),
+        (0.0, 0.0, 0.0005, "no evidence that it uses the photo enough to matter"),
+        (1.8, 0.2, 0.0005, "no evidence that it uses the photo enough to matter"),
+        (8.0, -1.0, 0.0005, "no evidence that it uses the photo enough to matter"),
+        (8.0, 1.0, 0.3, "no evidence that it uses the photo"),
+    ],
+)
+def test_a_verdict_needs_a_gain_that_matters_and_gives_its_size(gain, low, p, finding):
+    whole = {"awareness": {"p": 0.5}, "bleu_gain": {"gain": -0.14, "interval": [-0.9, 0.6]}}
+    colours = {**whole, "awareness": {"p": p}, "relaxed": {"gain": gain, "interval": [low, 40]}}
+    assert verdict({**whole, "masking": {"colours": colours}}) == (
+        f"{finding}: -0.14 BLEU on whole sentences (95%: -0.9 to 0.6); "
+        f"+{gain:g} points of accuracy with colours hidden (95%: {low:g} to 40)"
+    )
+
+
+def write_keys(prefix, lines):
+    for name in ("restrict.color", "relaxed.color", "restrict.people", "relaxed.people"):
+        write_lines(Path(f"{prefix}{name}"), lines)
+
+
+@pytest.mark.parametrize("language", ["de", "fr"])
+@pytest.mark.parametrize(
+    ("split", "name"),
+    [("test_2016_flickr", "2016"), ("test_2017_flickr", "2017"), ("test_2017_mscoco", "coco")],
+)
+def test_keys_are_found_as_published_and_under_flat_names(tmp_path, language, split, name):
+    theirs = tmp_path / f"repository/accurary/en2{language}/{name}"
+    write_keys(f"{theirs}/", [])
+    for folder in (theirs, *theirs.parents[:3]):
+        found = find_keys(folder, split, "en", language)
+        assert found["colours", "relaxed"] == theirs / "relaxed.color"
+    with pytest.raises(InputError, match="accurary/en2cs"):
+        find_keys(theirs, split, "en", "cs")
+    write_keys(f"{tmp_path}/test{name}.{language}.", [])
+    assert len(find_keys(tmp_path, split, "en", language)) == 4
+
+
+def test_keys_are_checked_before_any_decoding_and_then_used(own_scenes, cli, monkeypatch):
+    for name in ("train.en", "val.en"):
+        write_lines(own_scenes.folder / name, [f"{line} red" for line in own_scenes.lines(name)])
+    files = own_scenes.settings["data.files"]
+    changes = {"data.files": {**files, "test2017": files["val"]}}
+    run = own_scenes.train(Path("run"), TINY, {"model.encoder": "gated-fusion"}, changes)
+    command = ("probe", "--model", run, "--shuffles", 1, "--json", "--keys", "keys", "--split")
+    with monkeypatch.context() as patch:
+        patch.delattr(Engine, "best_lines")
+        patch.delattr(Engine, "log_probs")
+        assert cli(*command, "val").refused("test_2017_mscoco")
+        assert cli(*command, "test2017").refused("accurary/en2de/2017/restrict.color")
+        write_keys("keys/accurary/en2de/2017/", ["-"] * 3)
+        assert cli(*command, "test2017").refused("has 3 lines, but the split has 4")
+    write_keys("keys/accurary/en2de/2017/", ["- -", "-1", "nie/ ", "-"])
+    accuracy = json.loads(cli(*command, "test2017").out)["masking"]["colours"]["relaxed"]
+    assert (accuracy["words"], accuracy["right"]) == (4, 75)
 
 
 def masking_with_word(scenes, run, word, files, *changes):

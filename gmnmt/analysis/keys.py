@@ -8,6 +8,10 @@ from gmnmt.errors import InputError
 from gmnmt.files import read_lines
 
 Key = list[set[str]]  # a sentence's entries, each with the forms that count
+KeyFiles = dict[tuple[str, str], Path]  # by mask and kind
+KEYED_MASKS = {"colours": "color", "people": "people"}  # with Li et al.'s names for them
+KINDS = ("restrict", "relaxed")
+_TEST_SETS = ("coco", "2016", "2017")  # MSCOCO first, since its split is named test_2017_mscoco
 _ALWAYS_RIGHT = "-"
 
 _ENDINGS = ("", "e", "em", "en", "er", "es")
@@ -56,6 +60,26 @@ def _take(tokens: list[str], forms: set[str]) -> str | None:
     if used := next((token for token in tokens if token in forms), None):
         tokens.remove(used)
     return used
+
+
+def find_keys(folder: Path, split: str, source: str, target: str) -> KeyFiles:
+    """In Li et al.'s repository, given by any folder on the way down, or under flat names."""
+    test_set = next((name for name in _TEST_SETS if name in split.lower()), None)
+    if not test_set or source != "en":
+        raise InputError(
+            "the published keys are for translating from English, with --split test_2016_flickr, "
+            "test_2017_flickr or test_2017_mscoco"
+        )
+    theirs, flat = f"en2{target}/{test_set}/", f"test{test_set}.{target}."
+    roots = (folder / "accurary", folder, *folder.resolve().parents[:2])  # Their spelling.
+
+    def find(name: str) -> Path:
+        for path in (folder / f"{flat}{name}", *(root / f"{theirs}{name}" for root in roots)):
+            if path.is_file():
+                return path
+        raise InputError(f"{folder} has neither accurary/{theirs}{name} nor {flat}{name}")
+
+    return {(m, kind): find(f"{kind}.{name}") for m, name in KEYED_MASKS.items() for kind in KINDS}
 
 
 def read_keys(path: Path, sentences: int) -> list[Key]:

@@ -1,17 +1,26 @@
 """Does a model use the photo? Incongruent decoding, awareness, gates and masking."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from itertools import chain
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from gmnmt.analysis.keys import Key, count_right, derive_key, read_keys
-from gmnmt.analysis.statistics import ratio_interval, sign_flip_p
+from gmnmt.analysis.keys import (
+    KEYED_MASKS,
+    KINDS,
+    Key,
+    KeyFiles,
+    count_right,
+    derive_key,
+    read_keys,
+)
+from gmnmt.analysis.statistics import by_photo, difference, ratio_interval, sign_flip_p
 from gmnmt.analysis.traces import word_gates
+from gmnmt.analysis.verdict import verdict
 from gmnmt.batch import Graph
 from gmnmt.config import HideConfig
 from gmnmt.corpus.dataset import Dataset, other_photos, with_nodes_of, with_noise
@@ -22,66 +31,88 @@ from gmnmt.inference.sentences import Sentence
 from gmnmt.inference.viewer import Viewer
 from gmnmt.progress import progress_bar
 from gmnmt.scoring.cider import cider
-from gmnmt.scoring.metrics import bleu
+from gmnmt.scoring.metrics import bleu, bleu_counts, bleu_of, bleu_protocol
+from gmnmt.scoring.protocol import Protocol
 from gmnmt.text.subwords import word_of_each
 
-USES = "uses the photo"
-NO_EVIDENCE = "no evidence that it uses the photo"
 _MASKS = {
     "colours": HideConfig(colours=1),
     "people": HideConfig(people=1),
     "nouns": HideConfig(nouns=2),
 }
-_KEY_SUFFIXES = {"colours": "color", "people": "people"}
-_SIGNIFICANCE = 0.01
 _GATE_WORDS, _GATE_WORD_USES = 10, 5
 
 
 class Probe:
-    """Everything is measured on the sentences that have visual nodes."""
+    """Everything is measured on the sentences that have visual nodes and a reference."""
 
-    def __init__(self, engine: Engine, dataset: Dataset, shuffles: int = 5) -> None:
+    def __init__(
+        self, engine: Engine, dataset: Dataset, shuffles: int = 5, keys: KeyFiles | None = None
+    ) -> None:
         self.engine, self.dataset, self.codec = engine, dataset, engine.model.codec
-        self.rows = [row for row, photo in enumerate(dataset.photo_ids) if photo]
-        photos = [dataset.photo_ids[row] for row in self.rows]
-        if len(set(photos)) < 2 or shuffles < 1:
+        self.tokenized, self.language = True, self.codec.target.language
+        ids, references = dataset.photo_ids, dataset.references
+        if not any(map(any, references)):
+            raise InputError("probing needs references: use a validation or test split")
+        self.rows = [row for row, photo in enumerate(ids) if photo and any(references[row])]
+        self.photos = [ids[row] for row in self.rows]
+        if len(set(self.photos)) < 2 or shuffles < 1:
             raise InputError(
                 "probing needs a model trained with photos, a split with at least two of them, "
                 "and at least one shuffle"
             )
+        self.captioning = engine.model.spec.model.task == "captioning"
+        if keys and self.captioning:
+            raise InputError("a captioner has no source words to hide, and so takes no keys")
+        self.keys = {name: read_keys(path, len(dataset)) for name, path in (keys or {}).items()}
         self.rng = np.random.default_rng(1)
-        self.shuffles = [other_photos(photos, self.rng) for _ in range(shuffles)]
+        self.shuffles = [other_photos(self.photos, self.rng) for _ in range(shuffles)]
         self.graphs = [dataset[row] for row in self.rows]
         self.targets = [dataset.target(row) for row in self.rows]
-        self.references = [dataset.examples[row].references for row in self.rows]
-        if not all(self.references):
-            raise InputError("probing needs references: use a validation or test split")
-        self.captioning = engine.model.spec.model.task == "captioning"
+        self.references = [references[row] for row in self.rows]
 
     def _with_wrong_photos(self, graphs: Sequence[Graph]) -> Iterator[list[Graph]]:
         """A shuffle at a time, since each holds a copy of the split's features."""
         for donors in self.shuffles:
             yield [with_nodes_of(graph, graphs[donors[n]].nodes) for n, graph in enumerate(graphs)]
 
+    def _decode(self, graphs: Sequence[Graph]) -> tuple[list[str], list[list[str]]]:
+        """The output with the right photos, and with each shuffle of them."""
+        runs = chain([graphs], self._with_wrong_photos(graphs))
+        right, *wrong = map(self.engine.best_lines, runs)
+        return right, wrong
+
+    @cached_property
+    def _whole(self) -> tuple[list[str], list[list[str]]]:
+        return self._decode(self.graphs)
+
     def _scores(self, outputs: Sequence[list[str]]) -> dict[str, float]:
-        metrics = {"bleu": bleu, "cider": cider} if self.captioning else {"bleu": bleu}
+        metrics = {"bleu": partial(bleu, tokenized=self.tokenized, language=self.language)}
+        if self.captioning:
+            metrics["cider"] = partial(cider, language=self.language)
         return {
             name: round(fmean(metric(lines, self.references) for lines in outputs), 2)
             for name, metric in metrics.items()
         }
 
+    def _bleu_gain(self, right: list[str], wrong: list[list[str]]) -> dict[str, Any]:
+        protocol = Protocol.choose(self.tokenized, self.language, self.references)
+        counts = [bleu_counts(lines, self.references, protocol) for lines in (right, *wrong)]
+        # [photos, 1, outputs, 10]: there is one model, whose score is the mean over its shuffles.
+        own, others = np.split(by_photo(np.stack(counts, 1), self.photos)[:, None], [1], 2)
+        gain = difference(
+            np.broadcast_to(own, others.shape), others, lambda n: bleu_of(n, protocol).mean(-1)
+        )
+        return {"gain": round(gain.value, 2), "interval": [round(gain.low, 2), round(gain.high, 2)]}
+
     def incongruent(self) -> dict[str, dict[str, float]]:
-        conditions: dict[str, Iterable[list[Graph]]] = {
-            "right": [self.graphs],
-            "wrong": self._with_wrong_photos(self.graphs),
-            "noise": [[with_noise(graph, self.rng) for graph in self.graphs]],
-        }
+        right, wrong = self._whole
+        others = {"noise": [with_noise(graph, self.rng) for graph in self.graphs]}
         if not self.captioning:
-            conditions["none"] = [[Graph(graph.tokens) for graph in self.graphs]]
-        return {
-            name: self._scores([self.engine.best_lines(graphs) for graphs in runs])
-            for name, runs in conditions.items()
-        }
+            others["none"] = [Graph(graph.tokens) for graph in self.graphs]
+        outputs = {"right": [right], "wrong": wrong}
+        outputs |= {name: [self.engine.best_lines(graphs)] for name, graphs in others.items()}
+        return {name: self._scores(runs) for name, runs in outputs.items()}
 
     def awareness(self, graphs: Sequence[Graph]) -> dict[str, float]:
         """How much likelier the reference is with the right photo than with a wrong one."""
@@ -90,7 +121,8 @@ class Probe:
             for run in chain([graphs], self._with_wrong_photos(graphs))
         )
         gains = (right - np.mean(wrong, 0)).round(4)
-        return {"gain": round(float(gains.mean()), 4), "p": round(sign_flip_p(gains), 4)}
+        p = sign_flip_p(by_photo(gains, self.photos))
+        return {"gain": round(float(gains.mean()), 4), "p": round(p, 4)}
 
     def gates(self) -> dict[str, Any]:
         traced = [word_gates(self.engine, graph) for graph in self.graphs]
@@ -141,12 +173,10 @@ class Probe:
         phrases = sight.ground(shown, self.dataset.examples[self.rows[n]].phrases)
         return sentence.seen(sight, phrases).graph
 
-    def _keys(self, mask: str, kind: str, graphs: list[Graph], folder: Path | None) -> list[Key]:
-        if folder:
-            path = folder / f"test2016.{self.codec.target.language}.{kind}.{_KEY_SUFFIXES[mask]}"
-            keys = read_keys(path, len(self.dataset))
-            return [keys[row] for row in self.rows]
-        if self.codec.target.language != "de":
+    def _keys(self, mask: str, kind: str, graphs: list[Graph]) -> list[Key]:
+        if self.keys:
+            return [self.keys[mask, kind][row] for row in self.rows]
+        if self.language != "de":
             return []  # The German forms would match a stray word, such as the French "orange".
         keys = []
         for n, graph in enumerate(graphs):
@@ -155,52 +185,49 @@ class Probe:
             keys.append(derive_key(hidden_words, self.references[n][0], kind == "relaxed"))
         return keys
 
-    def masking(self, keys_folder: Path | None = None) -> dict[str, Any]:
+    def masking(self) -> dict[str, Any]:
         report: dict[str, Any] = {}
         for mask, graphs in self._masked().items():
             # Unknown subwords have the mask's id too, so only a change shows that a word is hidden.
             if all((a.tokens == b.tokens).all() for a, b in zip(graphs, self.graphs, strict=True)):
                 continue
-            right = self.engine.best_lines(graphs)
-            wrong = [self.engine.best_lines(run) for run in self._with_wrong_photos(graphs)]
+            right, wrong = self._decode(graphs)
             report[mask] = {
                 "right": self._scores([right]),
                 "wrong": self._scores(wrong),
+                "bleu_gain": self._bleu_gain(right, wrong),
                 "awareness": self.awareness(graphs),
             }
-            for kind in ("restrict", "relaxed") if mask in _KEY_SUFFIXES else ():
-                if any(keys := self._keys(mask, kind, graphs, keys_folder)):
-                    report[mask][kind] = _accuracy(right, wrong, keys)
+            for kind in KINDS if mask in KEYED_MASKS else ():
+                if any(keys := self._keys(mask, kind, graphs)):
+                    report[mask][kind] = _accuracy(right, wrong, keys, self.photos)
         return report
 
-    def report(self, keys_folder: Path | None = None) -> dict[str, Any]:
-        awareness, masking = self.awareness(self.graphs), self.masking(keys_folder)
-        # One of several tests is enough, so each has to clear a stricter level (Bonferroni).
-        level = _SIGNIFICANCE / (1 + len(masking))
-        verdict = NO_EVIDENCE
-        if awareness["p"] < level:
-            verdict = USES
-        elif any(result["awareness"]["p"] < level for result in masking.values()):
-            verdict = f"{USES}, though only when words are hidden"
-        detected = sum(self.dataset.examples[row].detected for row in self.rows)
-        return {
+    def report(self) -> dict[str, Any]:
+        masking = self.masking()
+        report = {
             "sentences": len(self.rows),
             "of": len(self.dataset),
-            "with_detected_boxes": detected,
-            "protocol": "tokenised, lowercase",
+            "with_detected_boxes": sum(self.dataset.examples[row].detected for row in self.rows),
+            "protocol": bleu_protocol(self.tokenized, self.language, self.references),
             "control": self.dataset.config.data.control,
-            "keys": "published" if keys_folder else "derived from the references",
+            "keys": "published" if self.keys else "derived from the references",
             "incongruent": self.incongruent(),
-            "awareness": awareness,
+            "bleu_gain": self._bleu_gain(*self._whole),
+            "awareness": self.awareness(self.graphs),
             "gates": {} if self.captioning else self.gates(),
             "masking": masking,
-            "verdict": verdict,
         }
+        return {**report, "verdict": verdict(report)}
 
 
-def _accuracy(right: list[str], wrong: list[list[str]], keys: list[Key]) -> dict[str, Any]:
-    words = np.array([len(key) for key in keys])
-    with_right, *with_wrong = (np.array([*map(count_right, run, keys)]) for run in (right, *wrong))
+def _accuracy(
+    right: list[str], wrong: list[list[str]], keys: list[Key], photos: list[str]
+) -> dict[str, Any]:
+    words = by_photo(np.array([len(key) for key in keys]), photos)
+    with_right, *with_wrong = (
+        by_photo(np.array([*map(count_right, run, keys)]), photos) for run in (right, *wrong)
+    )
     counts = {"right": with_right, "wrong": np.mean(with_wrong, 0)}
     counts["gain"] = counts["right"] - counts["wrong"]
     shares = {name: round(float(100 * n.sum() / words.sum()), 1) for name, n in counts.items()}

@@ -16,6 +16,10 @@ def _probe_lines(report: dict[str, Any]) -> Iterator[str]:
     def scores(values: dict[str, float]) -> str:
         return ", ".join(f"{name.upper()} {value:.2f}" for name, value in values.items())
 
+    def gain(found: dict[str, Any]) -> str:
+        low, high = found["interval"]
+        return f"gain {found['gain']:z} (95%: {low:z} to {high:z})"
+
     def awareness(test: dict[str, float]) -> str:
         return f"{test['gain']:+.4f} nats a sentence with the right photo, p = {test['p']:.4f}"
 
@@ -25,9 +29,11 @@ def _probe_lines(report: dict[str, Any]) -> Iterator[str]:
     )
     if report["control"]:
         yield f"A control: in place of the right photo it gets its {report['control']}"
-    yield "Whole sentences (tokenised, lowercase)"
+    yield f"BLEU: {report['protocol']}"
+    yield "Whole sentences"
     for condition, values in report["incongruent"].items():
         yield f"  photo: {condition:<6} {scores(values)}"
+    yield f"  BLEU {gain(report['bleu_gain'])}"
     yield f"  awareness: {awareness(report['awareness'])}"
     if gates := report["gates"]:
         yield "  gates by layer: " + " ".join(f"{gate:.3f}" for gate in gates["by_layer"])
@@ -35,12 +41,11 @@ def _probe_lines(report: dict[str, Any]) -> Iterator[str]:
     for mask, result in report["masking"].items():
         yield f"With {mask} hidden"
         yield f"  right photo {scores(result['right'])}; wrong photo {scores(result['wrong'])}"
+        yield f"  BLEU {gain(result['bleu_gain'])}"
         yield f"  awareness: {awareness(result['awareness'])}"
         for kind in filter(result.__contains__, ("restrict", "relaxed")):
-            yield (
-                "  {kind} accuracy on {words} words: right {right}%, wrong {wrong}%, gain {gain} "
-                "(95%: {interval[0]} to {interval[1]}); keys {keys}"
-            ).format(kind=kind, keys=report["keys"], **result[kind])
+            shares = "{words} words: right {right}%, wrong {wrong}%".format(**result[kind])
+            yield f"  {kind} accuracy on {shares}, {gain(result[kind])}; keys {report['keys']}"
     yield f"Verdict: {report['verdict']}"
 
 
@@ -57,9 +62,8 @@ def probe(args: Namespace) -> None:
         raise InputError("--source and --translations go together, and --image-list with them")
     if args.source and (args.keys or args.set):
         raise InputError("--source takes no --keys or --set")
-    if args.keys and not args.split.replace("_", "").startswith("test2016"):
-        raise InputError("the published keys are for --split test_2016_flickr")
     from gmnmt.analysis.contrast import contrast
+    from gmnmt.analysis.keys import find_keys
     from gmnmt.analysis.probes import Probe
     from gmnmt.hardware import tune_process
     from gmnmt.inference import Translator
@@ -75,8 +79,9 @@ def probe(args: Namespace) -> None:
         )
     else:
         engine = Engine.load(args.model, device=args.device)
-        test = Probe(engine, options.open_split(engine, args), args.shuffles)
-        report, lines = test.report(args.keys), _probe_lines
+        keys = args.keys and find_keys(args.keys, args.split, *engine.model.codec.languages)
+        test = Probe(engine, options.open_split(engine, args), args.shuffles, keys)
+        report, lines = test.report(), _probe_lines
     if args.json:
         options.print_json(report)
     else:
@@ -128,7 +133,7 @@ def add_commands(commands: Any) -> None:
     parser = options.command(commands, "probe", probe)
     options.add_model(parser)
     options.add_split(parser, default="val")
-    parser.add_argument("--keys", type=Path, metavar="DIR", help="Li et al.'s answers for test2016")
+    parser.add_argument("--keys", type=Path, metavar="DIR", help="Li et al.'s published answers")
     parser.add_argument(
         "--shuffles", type=int, default=5, metavar="N", help="wrong photos for each"
     )
