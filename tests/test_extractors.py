@@ -13,7 +13,7 @@ from gmnmt.config import VisionConfig
 from gmnmt.vision import pixels
 from gmnmt.vision.detector import Detector
 
-NOISE = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
+NOISE = np.random.default_rng(0).integers(256, size=(2, 50, 50, 3), dtype=np.uint8)
 PHOTOS = [Image.fromarray(values) for values in NOISE]
 
 
@@ -22,12 +22,12 @@ def exact(monkeypatch):
     monkeypatch.setattr(pixels, "choose_dtype", lambda *_: torch.float32)
 
 
-def their_inputs(name):
+def their_inputs(name, **changes):
     if name == "Siglip2Model":
         processor = transformers.Siglip2ImageProcessorPil(patch_size=8, max_num_patches=16)
     else:
-        processor = transformers.ViTImageProcessorPil(do_resize=False)
-    return processor(PHOTOS, return_tensors="pt", **SCALING)
+        processor = transformers.ViTImageProcessorPil(size={"height": 32, "width": 32})
+    return processor(PHOTOS, return_tensors="pt", **SCALING | changes)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_vision_towers_give_their_pooled_output_and_patches(tmp_path, exact, nam
 
 def test_a_vit_classifier_gives_its_class_token(tmp_path, exact):
     model = save_model(tmp_path, "ViTForImageClassification")
-    states = model.vit(**their_inputs("ViT")).last_hidden_state
+    states = model.vit(**their_inputs("ViT", resample=Image.Resampling.BICUBIC)).last_hidden_state
     assert_close(extractor(tmp_path)(PHOTOS)[0].whole, states[0, 0])
 
 

@@ -20,7 +20,7 @@ _SETTINGS = {
     "Siglip2Model": {**_TOWERS, "vision_config": {**_LAYERS, "patch_size": 8, "num_patches": 36}},
     **dict.fromkeys(("CLIPModel", "SiglipModel", "Owlv2ForObjectDetection"), _TOWERS),
 }
-SCALING = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.3, 0.2, 0.1]}
+SCALING = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.3, 0.2, 0.1], "resample": 2}
 
 
 def save_model(folder, name="Dinov2Model", seed=0, dtype=torch.float32, **saving):

@@ -79,7 +79,7 @@ class Detector:
         settings = model.config(["owlvit"])
         self._model = model.network("OwlViTForObjectDetection", settings).to(device)
         self._tokenizer = model.tokenizer()
-        self._normalise = Normaliser(model, settings.vision_config.image_size)
+        self._normalise = Normaliser(model, settings.vision_config.image_size, bicubic=True)
 
     @torch.inference_mode()
     def see(self, photo: "Image") -> Seen:

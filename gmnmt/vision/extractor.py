@@ -114,7 +114,9 @@ class Extractor:
             # ViT's pooler is not used, and classifiers are published without it.
             options = {"add_pooling_layer": False} if settings.model_type == "vit" else {}
             self._model = model.network("AutoModel", settings, **options).to(device)
-            self._normalise = Normaliser(model, config.resolution)
+            # The others' stored features were resized bicubically, and new ones must match them.
+            bicubic = settings.model_type not in (_CLIP, _SIGLIP, _NAFLEX)
+            self._normalise = Normaliser(model, config.resolution, bicubic)
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence["Image"]) -> list[PhotoFeatures]:

@@ -14,27 +14,33 @@ from gmnmt.hub import Pretrained
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_BICUBIC = 3  # Pillow's number for that filter
 
-def pixels(photos: Sequence["Image"], resolution: int) -> Tensor:
+
+def pixels(photos: Sequence["Image"], resolution: int, resample: int = _BICUBIC) -> Tensor:
     """[photos, 3, resolution, resolution] from 0 to 255"""
-    resized = np.stack([np.asarray(photo.resize((resolution, resolution))) for photo in photos])
-    return torch.from_numpy(resized).permute(0, 3, 1, 2).float()
+    resized = [np.asarray(photo.resize((resolution, resolution), resample)) for photo in photos]
+    return torch.from_numpy(np.stack(resized)).permute(0, 3, 1, 2).float()
 
 
 class Normaliser:
     """Squashes whole photos to a square, so that boxes keep their places, and scales the values."""
 
-    def __init__(self, model: Pretrained, resolution: int) -> None:
-        self.mean, self.deviation = model.load(["*processor_config.json"], _mean_and_deviation)
-        self.resolution = resolution
+    def __init__(self, model: Pretrained, resolution: int, bicubic: bool = False) -> None:
+        """Unless `bicubic`, photos are resized with the filter that the model was trained on."""
+        self.mean, self.deviation, own = model.load(["*processor_config.json"], _read_settings)
+        self.resolution, self.resample = resolution, _BICUBIC if bicubic else own
 
     def __call__(self, photos: Sequence["Image"]) -> Tensor:
-        return (pixels(photos, self.resolution) - self.mean) / self.deviation
+        return (pixels(photos, self.resolution, self.resample) - self.mean) / self.deviation
 
 
-def _mean_and_deviation(transformers: Any, folder: Path) -> list[Tensor]:
+def _read_settings(transformers: Any, folder: Path) -> tuple[Tensor, Tensor, int]:
     settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(folder)
-    return [255 * torch.tensor(settings[key]).view(-1, 1, 1) for key in ("image_mean", "image_std")]
+    mean, deviation = (
+        255 * torch.tensor(settings[key]).view(-1, 1, 1) for key in ("image_mean", "image_std")
+    )
+    return mean, deviation, settings.get("resample", _BICUBIC)
 
 
 def fastest_precision(device: torch.device) -> torch.autocast:
