@@ -4,6 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from test_photos import SAVERS  # noqa: F401
 
 from gmnmt.errors import InputError
 from gmnmt.files import read_lines
