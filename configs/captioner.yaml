@@ -27,4 +27,6 @@ train:
 search:
   beam: 3
   length_penalty: 0.0
+  min_ratio: 0.5
+  max_ratio: 2
   extra_steps: 15  # With the two that any source gets: 16 words and the end token.

@@ -24,3 +24,4 @@ train:
   cooldown: 0.5
   photo_dropout: 0.05
   validate_every: 100
+  tensorboard: false

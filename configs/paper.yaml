@@ -28,3 +28,5 @@ train:
 search:
   beam: 4
   length_penalty: 0.6
+  min_ratio: 0.5
+  max_ratio: 2

@@ -3,12 +3,13 @@
 import logging
 from typing import TYPE_CHECKING, Any
 
+from gmnmt.constants import VERSION
 from gmnmt.errors import InputError
 
 if TYPE_CHECKING:
     from gmnmt.inference import Captioner, Translator
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = ["Captioner", "InputError", "Translator"]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

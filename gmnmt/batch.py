@@ -1,55 +1,41 @@
-"""A sentence with its photo is a Graph; graphs become a Batch of tensors."""
+"""Graphs become a Batch of tensors, a sentence a row."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gmnmt.constants import END, PAD, START
-
-_NODE_ROW, _NODE_ROW_STEP = 64, 16
-
-
-@dataclass(frozen=True)
-class Graph:
-    """Words, visual nodes and the edges between them. Without a photo there are no nodes."""
-
-    tokens: np.ndarray  # [words] subword ids, the end token last
-    nodes: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.float16))  # [nodes, F]
-    edges: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))  # (word, node)
-
-
-class Layout(NamedTuple):
-    """Lets sentences share rows, so that all batches can have one shape and little padding."""
-
-    rows: np.ndarray  # [sentences] the row of each, rising from 0
-    widths: tuple[int, int] = (0, 0)  # of source and target rows; 0 is as wide as needed
+from gmnmt.constants import USUAL, Specials
+from gmnmt.graph import Graph
 
 
 class Tokens(NamedTuple):
-    ids: Tensor  # [rows, width]
-    owners: Tensor  # [rows, width] the sentence of each token, or -1 on padding
-    positions: Tensor  # [rows, width] counted within the sentence
+    ids: Tensor  # [rows, length]
+    owners: Tensor  # [rows, length] the number of each token's sentence, or -1 on padding
+    positions: Tensor  # [rows, length] counted from 0
+
+    @property
+    def mask(self) -> Tensor:
+        """[rows, length] false on padding"""
+        return self.owners >= 0
 
 
 def same_sentence(owners: Tensor, others: Tensor) -> Tensor:
-    """[rows, n, m] from owners [rows, n] and [rows, m]"""
+    """The attention mask [rows, n, m] for owners [rows, n] and [rows, m]."""
     return owners[:, :, None] == others[:, None, :]
 
 
-class Batch(NamedTuple):
-    """Visual nodes have rows of their own, always shared, since their number varies so much."""
-
+@dataclass(frozen=True)
+class Batch:
     source: Tokens
     target: Tokens  # what the decoder reads: the start token, then the subwords
     gold: Tensor  # [tokens] what it should write: the subwords, then the end token
     scored: Tensor  # [tokens] their places in the flat target
-    nodes: Tensor  # [node rows, width, features]
-    node_owners: Tensor  # [node rows, width]
-    slots: Tensor  # [rows, most nodes] each source row's indices into the flat nodes, or -1
+    nodes: Tensor  # [rows, most nodes, features] zero on padding
+    node_owners: Tensor  # [rows, most nodes]
     edges: Tensor  # [2, edges] indices into the flat source and into the flat nodes
 
     @property
@@ -57,117 +43,112 @@ class Batch(NamedTuple):
         return self.nodes.numel() > 0
 
     @property
-    def passes(self) -> int:
-        """Training may hold each sentence more than once, with `gold` for the first time only."""
-        return len(self.scored) // len(self.gold)
-
-    @property
-    def slot_owners(self) -> Tensor:
-        """[rows, most nodes]"""
-        return self.node_owners.flatten()[self.slots].masked_fill(self.slots < 0, -1)
+    def node_mask(self) -> Tensor:
+        """[rows, most nodes] false on padding, and so throughout a sentence without a photo"""
+        return self.node_owners >= 0
 
     def beside_words(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
-        """Move [node rows, width, d] to the source's rows, [rows, most nodes, d].
+        """The states of the nodes [rows, most nodes, d] for the words to attend to.
 
-        Also gives [rows, words, most nodes], true where a node is of the word's own sentence.
+        Also gives the mask for that, [rows, words, most nodes].
         """
-        moved = nodes.flatten(0, 1).index_select(0, self.slots.clamp(min=0).flatten())
-        return moved.unflatten(0, self.slots.shape), self._own_nodes()
-
-    def _own_nodes(self) -> Tensor:
-        return same_sentence(self.source.owners, self.slot_owners) & (self.slots >= 0)[:, None]
+        return nodes, same_sentence(self.source.owners, self.node_owners) & self.node_mask[:, None]
 
     def alignment(self) -> Tensor:
         """[rows, words, most nodes] true where a word and a box are joined."""
         words, nodes = self.edges
-        edge, slot = (self.slots[words // self.source.ids.shape[1]] == nodes[:, None]).nonzero().T
-        matrix = torch.zeros_like(self._own_nodes())
-        matrix.flatten(0, 1)[words[edge], slot] = True
+        shape = (*self.source.ids.shape, self.nodes.shape[1])
+        matrix = self.edges.new_zeros(shape, dtype=torch.bool)
+        matrix.flatten(0, 1)[words, nodes % max(1, shape[2])] = True
         return matrix
 
     def complete_edges(self) -> Tensor:
         """Edges that join every word to every visual node of its sentence."""
-        row, word, slot = self._own_nodes().nonzero().T
-        return torch.stack([row * self.source.ids.shape[1] + word, self.slots[row, slot]])
+        flat = torch.arange(self.node_owners.numel(), device=self.edges.device)
+        places, own = self.beside_words(flat.view(*self.node_owners.shape, 1))
+        row, word, node = own.nonzero().T
+        return torch.stack([row * self.source.ids.shape[1] + word, places[row, node, 0]])
 
-    def to(self, device: torch.device) -> "Batch":
-        def move(tensor: Tensor) -> Tensor:
-            # From pinned memory the copy does not wait for the device's queued work.
-            return tensor.pin_memory().to(device, non_blocking=True)
+    def with_features(self, size: int, dtype: torch.dtype) -> Self:
+        """As an encoder gets it: even if no sentence has a photo, each row has a node of zeros."""
+        if self.has_nodes or not size:
+            return replace(self, nodes=self.nodes.to(dtype))
+        owners = self.node_owners.new_full((len(self.node_owners), 1), -1)
+        nodes = owners.new_zeros((*owners.shape, size), dtype=dtype)
+        return replace(self, nodes=nodes, node_owners=owners)
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        def changed(part: Any) -> Any:
+            return Tokens(*map(change, part)) if isinstance(part, Tokens) else change(part)
+
+        return type(self)(*map(changed, vars(self).values()))
+
+    def to(self, device: torch.device) -> Self:
         if device == self.gold.device:
             return self
-        source, target = (Tokens(*map(move, side)) for side in (self.source, self.target))
-        return Batch(source, target, *map(move, self[2:]))
+        # From pinned memory the copy does not wait for the device's queued work.
+        return self.map(lambda tensor: tensor.pin_memory().to(device, non_blocking=True))
 
 
-class _Grid:
-    """Runs of given lengths, laid one after another in given rows."""
+class Grid:
+    """Where each sentence's run of items lies in a [rows, width] tensor."""
 
-    def __init__(self, lengths: np.ndarray, rows: np.ndarray, width: int = 0) -> None:
-        before = lengths.cumsum() - lengths
-        columns = before - before[rows.searchsorted(rows)]
-        self.shape = (int(rows[-1]) + 1, max(width, int((columns + lengths).max())))
-        self.starts = rows * self.shape[1] + columns
+    def __init__(self, lengths: np.ndarray, starts: np.ndarray, shape: tuple[int, int]) -> None:
+        self.starts, self.shape = starts, shape
         self.owners = np.arange(len(lengths)).repeat(lengths)
-        self.positions = np.arange(len(self.owners)) - before[self.owners]
-        self.places = self.starts[self.owners] + self.positions
+        self.positions = np.arange(len(self.owners)) - (lengths.cumsum() - lengths)[self.owners]
+        self.places = starts[self.owners] + self.positions
+
+    @classmethod
+    def row_each(cls, lengths: np.ndarray) -> Self:
+        width = int(lengths.max())
+        return cls(lengths, np.arange(len(lengths)) * width, (len(lengths), width))
 
     def fill(self, values: np.ndarray, padding: int) -> Tensor:
         grid = np.full(self.shape, padding, np.int64)
         grid.ravel()[self.places] = values
         return torch.from_numpy(grid)
 
-    def tokens(self, ids: np.ndarray) -> Tokens:
-        return Tokens(self.fill(ids, PAD), self.fill(self.owners, -1), self.fill(self.positions, 0))
+    def tokens(self, ids: np.ndarray, pad: int) -> Tokens:
+        return Tokens(self.fill(ids, pad), self.fill(self.owners, -1), self.fill(self.positions, 0))
 
 
-def _place_nodes(counts: np.ndarray) -> tuple[np.ndarray, int, int]:
-    """Fit each sentence's nodes in one row. Returns their flat starts, the rows and the width."""
-    needed = int(max(counts.max(), min(counts.sum(), _NODE_ROW)))
-    width = -(-needed // _NODE_ROW_STEP) * _NODE_ROW_STEP
-    starts = np.zeros_like(counts)
-    free: list[int] = []
-    for sentence in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
-        count = int(counts[sentence])
-        row = next((row for row, room in enumerate(free) if room >= count), len(free))
-        if row == len(free):
-            free.append(width)
-        starts[sentence] = (row + 1) * width - free[row]
-        free[row] -= count
-    return starts, len(free), width
+def sizes_of(graphs: Sequence[Graph], targets: Sequence[np.ndarray]) -> np.ndarray:
+    """[3, sentences] how many words, target tokens and nodes each has."""
+    written = [len(ids) + 1 for ids in targets] or [1] * len(graphs)
+    return np.array([[len(g.tokens) for g in graphs], written, [len(g.nodes) for g in graphs]])
 
 
-def collate(
-    graphs: Sequence[Graph], targets: Sequence[np.ndarray] = (), layout: Layout | None = None
+def lay_out(
+    graphs: Sequence[Graph], targets: Sequence[np.ndarray], specials: Specials, *grids: Grid
 ) -> Batch:
-    """By default a sentence a row. Targets are subword ids, without start and end."""
-    rows, widths = layout or Layout(np.arange(len(graphs)))
+    """The grids are those of the source, the target and the nodes."""
+    source, target, visual = grids
     targets = targets or [np.empty(0, np.int64)] * len(graphs)
-    source = _Grid(np.array([len(graph.tokens) for graph in graphs]), rows, widths[0])
-    target = _Grid(np.array([len(ids) + 1 for ids in targets]), rows, widths[1])
-    start, end = np.array([START]), np.array([END])
+    start, end = np.array([specials.start]), np.array([specials.end])
     gold = np.concatenate([part for ids in targets for part in (ids, end)])
     inputs = np.concatenate([part for ids in targets for part in (start, ids)])
 
-    counts = np.array([len(graph.nodes) for graph in graphs])
-    starts, node_rows, width = _place_nodes(counts)
-    largest = graphs[int(counts.argmax())].nodes
-    nodes = np.zeros((node_rows * width, largest.shape[1]), largest.dtype)
-    owners = np.full(node_rows * width, -1)
+    seen = {n: graph for n, graph in enumerate(graphs) if len(graph.nodes)}
+    sample = next((graph.nodes for graph in seen.values()), np.empty((0, 0), np.float16))
+    nodes = np.zeros((visual.shape[0] * visual.shape[1], sample.shape[1]), sample.dtype)
     edges = [np.empty((0, 2), np.int64)]
-    for n in np.flatnonzero(counts).tolist():
-        own = slice(starts[n], starts[n] + counts[n])
-        nodes[own], owners[own] = graphs[n].nodes, n
-        edges.append(np.add(graphs[n].edges, (source.starts[n], starts[n])))
-    slots = _Grid(counts, rows)
+    for n, graph in seen.items():
+        nodes[visual.starts[n] : visual.starts[n] + len(graph.nodes)] = graph.nodes
+        edges.append(np.add(graph.edges, (source.starts[n], visual.starts[n])))
     return Batch(
-        source=source.tokens(np.concatenate([graph.tokens for graph in graphs])),
-        target=target.tokens(inputs),
+        source=source.tokens(np.concatenate([graph.tokens for graph in graphs]), specials.pad),
+        target=target.tokens(inputs, specials.pad),
         gold=torch.from_numpy(gold),
         scored=torch.from_numpy(target.places),
-        nodes=torch.from_numpy(nodes.reshape(node_rows, width, nodes.shape[1])),
-        node_owners=torch.from_numpy(owners.reshape(node_rows, width)),
-        slots=slots.fill(starts[slots.owners] + slots.positions, -1),
+        nodes=torch.from_numpy(nodes.reshape(*visual.shape, sample.shape[1])),
+        node_owners=visual.fill(visual.owners, -1),
         edges=torch.from_numpy(np.concatenate(edges).T.copy()),
     )
+
+
+def collate(
+    graphs: Sequence[Graph], targets: Sequence[np.ndarray] = (), specials: Specials = USUAL
+) -> Batch:
+    """Targets are subword ids, without start and end."""
+    return lay_out(graphs, targets, specials, *map(Grid.row_each, sizes_of(graphs, targets)))

@@ -1,12 +1,19 @@
 """Every setting, typed. The defaults are the paper's; configs/ holds the recipes."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from gmnmt.constants import BOXES_PER_PHRASE, MAX_BEAM, MAX_PARAMETERS, MAX_SENTENCE_SUBWORDS
+from gmnmt.constants import (
+    BOXES_PER_PHRASE,
+    MAX_BEAM,
+    MAX_PARAMETERS,
+    MAX_POSITIONS,
+    MAX_SENTENCE_SUBWORDS,
+)
 
 
 def _listed(value: Any) -> Any:
@@ -27,6 +34,7 @@ Location = Annotated[Path, BeforeValidator(_home_expanded)]
 # Names become file names, so they may not climb out of a folder.
 NAME = r"^\w[\w.+-]*$"
 Name = Annotated[str, Field(pattern=NAME, max_length=100)]
+_PLUGIN = r"[^\W\d]\w*(\.\w+)*:\w+"
 Precision = Literal["auto", "fp32", "bf16"]
 View = Literal["boxes", "photo", "grid"]
 
@@ -36,6 +44,12 @@ class Settings(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         return self.model_validate({**dict(self), **changes})
+
+
+def _one_of(name: str, *built_in: str) -> str:
+    if name not in built_in and not re.fullmatch(_PLUGIN, name):
+        raise ValueError(f"give {' or '.join([*built_in, 'package.module:Name'])}")
+    return name
 
 
 class ParallelFiles(Settings):
@@ -53,6 +67,7 @@ class DataConfig(Settings):
     tokenized: bool = False
     captions: Annotated[list[Location], BeforeValidator(_listed)] = []
     imported: Location | None = None
+    reader: Annotated[str, AfterValidator(_one_of)] | None = None
     images: Annotated[list[Location], BeforeValidator(_listed)] = []
     entities: Location | None = None
     features: Location | None = None
@@ -63,14 +78,21 @@ class DataConfig(Settings):
     def _check(self) -> Self:
         if self.files and not {"train", "val"} <= self.files.keys():
             raise ValueError("files needs a train and a val split")
-        if sum(map(bool, (self.files, self.captions, self.imported))) > 1:
-            raise ValueError("give only one of files, captions and imported")
+        if sum(map(bool, (self.files, self.captions, self.imported, self.reader))) > 1:
+            raise ValueError("give only one of files, captions, imported and reader")
         if self.features and self.images:
             raise ValueError("give either features or images")
         return self
 
+    @property
+    def is_multi30k(self) -> bool:
+        return not (self.files or self.captions or self.imported or self.reader)
+
 
 class TextConfig(Settings):
+    tokenizer: Annotated[
+        str, AfterValidator(lambda name: _one_of(name, "auto", "moses", "lossless"))
+    ] = "auto"
     merges: Annotated[int, Field(ge=0)] = 10_000
     vocabulary: Literal["shared", "nested", "separate"] = "shared"
     min_count: Count = 1
@@ -89,7 +111,8 @@ class VisionConfig(Settings):
 
 class ModelConfig(Settings):
     task: Literal["translation", "captioning"] = "translation"
-    encoder: Name = "graph"
+    encoder: Annotated[str, Field(pattern=f"{NAME}|^{_PLUGIN}$")] = "graph"
+    options: dict[str, Any] = {}
     size: Size = 128
     feed_forward: Size = 256
     heads: Count = 4
@@ -124,6 +147,10 @@ class HideConfig(Settings):
     nouns: Annotated[int, Field(ge=0)] = 0
     only_with_box: bool = False
 
+    @property
+    def hides(self) -> bool:
+        return bool(self.colours or self.people or self.others or self.nouns)
+
 
 class TrainConfig(Settings):
     epochs: Count | None = None
@@ -152,8 +179,17 @@ class TrainConfig(Settings):
     start_from: Location | None = None
     device: str = "auto"
     precision: Precision = "auto"
-    compile: bool | None = None
+    fast: bool = True
     tensorboard: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_version_1(cls, settings: Any) -> Any:
+        """Its configs and run records call `fast` `compile`, and have null for true."""
+        if not isinstance(settings, dict) or "compile" not in settings:
+            return settings
+        rest = dict(settings)
+        return rest if (fast := rest.pop("compile")) is None else {**rest, "fast": fast}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -168,9 +204,10 @@ class SearchConfig(Settings):
     beam: Annotated[int, Field(ge=1, le=MAX_BEAM)] = 4
     nbest: Count = 1
     length_penalty: Annotated[float, Field(ge=0, le=10)] = 0.6
-    min_ratio: Annotated[float, Field(ge=0, le=1)] = 0.5
-    max_ratio: Annotated[float, Field(ge=1, le=5)] = 2.0
-    extra_steps: Annotated[int, Field(ge=0, le=MAX_SENTENCE_SUBWORDS)] = 0
+    # None takes a bound from the training data.
+    min_ratio: Chance | None = None
+    max_ratio: Annotated[float, Field(ge=1, le=MAX_POSITIONS)] | None = None
+    extra_steps: Annotated[int, Field(ge=0, le=MAX_POSITIONS)] = 0
     margin: Weight | None = None
     temperature: Annotated[float, Field(gt=0)] | None = None
 
@@ -202,4 +239,35 @@ class Config(Settings):
             raise ValueError("data.extra adds sentence pairs to Multi30k or to data.files")
         if self.search.nbest > 1 or self.search.temperature:
             raise ValueError("n-best lists and sampling are asked for when decoding, not here")
+        if self._only_tokenized and self.tokenizer != "moses":
+            raise ValueError(
+                "captions, imported data and tokenised files need text.tokenizer=moses"
+            )
         return self
+
+    @property
+    def _only_tokenized(self) -> bool:
+        return bool(self.data.tokenized or self.data.imported) or self.model.task == "captioning"
+
+    @property
+    def tokenizer(self) -> str:
+        """`text.tokenizer`, with `auto` decided. Whole words cannot be lossless."""
+        if self.text.tokenizer != "auto":
+            return self.text.tokenizer
+        published = self.data.is_multi30k or self._only_tokenized or not self.text.merges
+        return "moses" if published else "lossless"
+
+    @property
+    def plugins(self) -> list[str]:
+        """The code from outside that it names."""
+        names = self.model.encoder, self.text.tokenizer, self.data.reader or ""
+        return [name for name in names if ":" in name]
+
+    def flat(self) -> dict[str, Any]:
+        """Each value by its dotted key, as JSON holds it."""
+        sections = self.model_dump(mode="json")
+        seed, sections["train.hide"] = sections.pop("seed"), sections["train"].pop("hide")
+        values = {
+            f"{name}.{k}": v for name, section in sections.items() for k, v in section.items()
+        }
+        return {"seed": seed, **values}

@@ -2,9 +2,9 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import yaml
 from pydantic import ValidationError
@@ -15,12 +15,19 @@ from gmnmt.files import read_text
 
 S = TypeVar("S", bound=Settings)
 _SECTIONS = Config.model_fields.keys() - {"seed"}
+# Inside the package once it is installed, and beside it in a checkout.
+_BUILT_IN = next(p / "configs" for p in Path(__file__).parents if (p / "configs").is_dir())
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, of which PyYAML would silently keep the last."""
+    # A setting's own type reads its text. YAML would make Norwegian, "no", false.
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in known if tag.endswith((":null", ":merge"))]
+        for first, known in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """Refuses a key given twice, of which PyYAML would silently keep the last."""
         keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
         if twice := [key for key in keys if keys.count(key) > 1]:
             raise yaml.YAMLError(f"the key {twice[0]} is given twice")
@@ -43,13 +50,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def find_config(name: str | Path, beside: Path = Path()) -> Path:
     """A YAML file, given by its path or by the name of a built-in one."""
-    # Inside the package once it is installed, and beside it in a checkout.
-    built_in = next(p / "configs" for p in Path(__file__).parents if (p / "configs").is_dir())
     file = f"{str(name).removesuffix('.yaml')}.yaml"
-    for path in (beside / name, beside / file, built_in / file):
+    for path in (beside / name, beside / file, _BUILT_IN / file):
         if os.path.isfile(path):  # noqa: PTH113 (Path's raises on a name too long to exist)
             return path
-    names = ", ".join(sorted(path.stem for path in built_in.glob("*.yaml")))
+    names = ", ".join(sorted(path.stem for path in _BUILT_IN.glob("*.yaml")))
     raise InputError(f"there is no config {name}; the built-in ones are {names}")
 
 
@@ -66,15 +71,15 @@ def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return merged
 
 
-def _read_with_bases(path: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _with_bases(path: Path, seen: tuple[Path, ...] = ()) -> list[tuple[dict[str, Any], bool]]:
+    """What each file sets, the first base first, and whether the file is the user's own."""
     if path.resolve() in seen:
         raise InputError(f"{path} is its own base")
-    content = read_yaml(path)
-    inherited = {}
+    content, inherited = read_yaml(path), []
     if "base" in content:
         base = find_config(str(content.pop("base") or "''"), path.parent)
-        inherited = _read_with_bases(base, (*seen, path.resolve()))
-    return _merge(inherited, content)
+        inherited = _with_bases(base, (*seen, path.resolve()))
+    return [*inherited, (content, not path.resolve().is_relative_to(_BUILT_IN.resolve()))]
 
 
 def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
@@ -83,24 +88,49 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
         key, equals, value = override.partition("=")
         if not equals:
             raise InputError(f"'{override}' is not of the form key=value")
-        # Pydantic reads numbers and booleans from text; YAML would turn a folder "2017" into one.
         structured = value in ("", "null") or value.startswith(("[", "{"))
         changes[key] = _parse(value, f"the value of {key}") if structured else value
     return changes
 
 
+class Request(NamedTuple):
+    """A config, and which of it the user has set rather than taken from a recipe."""
+
+    config: Config
+    given: Mapping[str, Config] = {}  # each dotted key, with the config as it stood once set
+
+
+def _keys_in(content: Mapping[str, Any], section: str = "") -> Iterator[str]:
+    for name, value in content.items():
+        nested = isinstance(value, dict) and section + name in (*_SECTIONS, "train.hide")
+        yield from _keys_in(value, f"{section}{name}.") if nested else [section + name]
+
+
+def read_request(name: str | Path | Config, *changes: Mapping[str, Any]) -> Request:
+    layers = [(name.model_dump(), False)] if isinstance(name, Config) else None
+    origin = "the settings" if layers else name
+    layers = layers or _with_bases(find_config(str(name)))
+    content: dict[str, Any] = {}
+    stages = []
+    try:
+        for layer, is_own in [*layers, *((change, True) for change in changes)]:
+            content = _merge(content, layer)
+            stages += [(_merge({}, layer), content)] * is_own
+    except RecursionError:
+        raise InputError(f"{origin} contains itself") from None
+    config, given = validate(Config, content, origin), {}
+    for layer, so_far in stages:
+        try:
+            stage = Config.model_validate(so_far)
+        except ValidationError:  # A later change completes it.
+            stage = config
+        given.update(dict.fromkeys(_keys_in(layer), stage))
+    return Request(config, given)
+
+
 def load_config(name: str | Path | Config, *changes: Mapping[str, Any]) -> Config:
     """Read a config, then apply changes such as `{"train.epochs": 5}`."""
-    try:
-        if isinstance(name, Config):
-            content, name = name.model_dump(), "the settings"
-        else:
-            content = _read_with_bases(find_config(name))
-        for change in changes:
-            content = _merge(content, change)
-    except RecursionError:
-        raise InputError(f"{name} contains itself") from None
-    return validate(Config, content, name)
+    return read_request(name, *changes).config
 
 
 def dotted_keys(kind: type[Settings]) -> list[str]:

@@ -2,10 +2,17 @@
 
 import importlib
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
     """Something the user gave is wrong; the message says what, in one sentence."""
+
+
+class LineError(InputError):
+    """One line of many is at fault. `finished` has the results of the lines before it."""
+
+    finished: list[Any]
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

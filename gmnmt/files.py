@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import importlib.util
 import json
 import os
 import re
@@ -30,14 +31,16 @@ def _open_text(path: Path | None) -> IO[str]:
     return (gzip.open if path.suffix == ".gz" else open)(path, "rt", **options)
 
 
-def stream_lines(path: Path | None, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+def stream_lines(
+    path: Path | None, limit: int = MAX_LINE_CHARACTERS, checked: bool = True
+) -> Iterator[str]:
     """Yield the lines of a UTF-8 file, or of standard input. Only a line feed ends a line."""
     name = path or "standard input"
     try:
         with _open_text(path) as file:
             for number, read in enumerate(iter(lambda: file.readline(limit + 2), ""), 1):
                 line = read.removesuffix("\n").removesuffix("\r")
-                if NOT_UTF8.search(line):
+                if checked and NOT_UTF8.search(line):
                     raise InputError(f"{name}, line {number}, is not UTF-8 text: save it as such")
                 if number == 1 and read.count("\r") > 1 and "\n" not in read:
                     raise InputError(
@@ -50,6 +53,11 @@ def stream_lines(path: Path | None, limit: int = MAX_LINE_CHARACTERS) -> Iterato
                 yield line
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name} is not a whole gzip file: {error}") from error
+
+
+def decoded_lines(path: Path | None) -> Iterator[str]:
+    """As `stream_lines`, for a caller that checks each line itself when it comes to it."""
+    return stream_lines(path, limit=2**30, checked=False)
 
 
 def read_lines(path: Path | None) -> list[str]:
@@ -68,15 +76,18 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}") from error
 
 
-def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """Read the JSON file that says what its folder holds."""
+def read_versioned(path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """Read the JSON file that says what its folder holds, and in which `format`."""
     if not path.is_file():
         raise InputError(f"{path.parent} is not {kind}: it has no {path.name}")
     content = read_json(path)
-    found = content.pop("format", None) if isinstance(content, dict) else None
-    if found != version:
-        raise InputError(f"{path} has format {found}, but this gmnmt reads {version}: upgrade it")
+    require_format(path, content.get("format") if isinstance(content, dict) else None, newest)
     return dict(content)
+
+
+def require_format(path: Path, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
+        raise InputError(f"{path} has format {found}, but this gmnmt reads {newest}: upgrade it")
 
 
 @contextmanager
@@ -87,7 +98,8 @@ def expecting_whole(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from error
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {cause})") from error
 
 
 def read_aligned(paths: Iterable[Path | None]) -> dict[Path | None, list[str]]:
@@ -114,14 +126,15 @@ def _partial(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
     """Replace a file in one step: a reader finds the old content or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = _partial(path)
     try:
         partial.unlink(missing_ok=True)
         with open(partial, "xb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -131,12 +144,18 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    with _replacing(path) as file:
+        file.write(content)
+
+
 def write_lines(path: Path, lines: Iterable[str]) -> None:
-    write_bytes(path, "".join(f"{line}\n" for line in lines).encode())
+    with _replacing(path) as file:
+        file.writelines(f"{line}\n".encode() for line in lines)
 
 
-def write_json(path: Path, content: Any) -> None:
-    write_lines(path, [json.dumps(content, indent=1, ensure_ascii=False, default=str)])
+def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
+    write_lines(path, [json.dumps(content, indent=indent, ensure_ascii=False, default=str)])
 
 
 @contextmanager
@@ -170,8 +189,14 @@ def locked(path: Path, *, wait: bool) -> Iterator[None]:
         yield
 
 
-def code_digest() -> str:
-    return digest([file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))])
+def code_digest(*parts: str, plugins: Iterable[str | None] = ()) -> str:
+    """Of these files or folders of gmnmt (by default all), and of these plug-ins' packages."""
+    roots = [Path(__file__).parent / part for part in parts or [""]]
+    for package in {re.split("[.:]", name)[0] for name in plugins if name and ":" in name}:
+        if found := importlib.util.find_spec(package):
+            roots += map(Path, found.submodule_search_locations or [found.origin or ""])
+    files = [path for root in roots for path in ([root] if root.is_file() else root.rglob("*.py"))]
+    return digest(sorted(map(file_digest, files)))
 
 
 def file_digest(path: Path) -> str:

@@ -1,6 +1,5 @@
 """Beam search, greedy search and sampling, for any model that can start and step."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,9 +8,10 @@ import torch
 from torch import Tensor
 
 from gmnmt.config import SearchConfig
-from gmnmt.constants import END, START
+from gmnmt.constants import MAX_POSITIONS, USUAL, Specials
 
 _BLOCK = 64
+_ROOM = 1.25
 
 
 class State(Protocol):
@@ -36,6 +36,34 @@ class Hypothesis:
 
 def length_penalty(length: Any, strength: float) -> Any:
     return ((5 + np.maximum(length, 1)) / 6) ** strength
+
+
+def end_steps(source_lengths: np.ndarray, rules: SearchConfig) -> tuple[np.ndarray, np.ndarray]:
+    """For each source, the first step at which the end may come, and the one at which it must."""
+    assert rules.min_ratio is not None and rules.max_ratio, "a model's bounds are always set"
+    last = (source_lengths * rules.max_ratio).astype(int) + rules.extra_steps
+    return (source_lengths * rules.min_ratio).astype(int) + 1, last.clip(max=MAX_POSITIONS)
+
+
+def fit_bounds(
+    rules: SearchConfig, lengths: np.ndarray, earlier: SearchConfig | None = None
+) -> SearchConfig:
+    """Set the bounds that are open, so that they allow every pair and somewhat more.
+
+    `lengths` is [pairs, 2], source and target, each with its end token. A fine-tuned model may
+    also write what its `earlier` rules allowed.
+    """
+    source, target = lengths.T
+    earlier = earlier or SearchConfig(min_ratio=1)
+    if rules.min_ratio is None:
+        shortest = min(earlier.min_ratio or 0.0, ((target - 1) / source).min() / _ROOM)
+        rules = rules.replace(min_ratio=round(shortest, 3))
+    if rules.max_ratio is None:
+        # Steps added for all serve the few longest, which are short sources or faulty pairs.
+        ratio = round(max(earlier.max_ratio or 1.0, _ROOM * np.quantile(target / source, 0.99)), 2)
+        steps = max(earlier.extra_steps, (target - (source * ratio).astype(int)).max())
+        rules = rules.replace(max_ratio=ratio, extra_steps=max(rules.extra_steps, int(steps)))
+    return rules
 
 
 def rank_in_group(groups: np.ndarray) -> np.ndarray:
@@ -76,15 +104,15 @@ def search(
     memory: Any,
     source_lengths: np.ndarray,
     rules: SearchConfig,
-    banned: Sequence[int] = (),
+    specials: Specials = USUAL,
     generator: torch.Generator | None = None,
 ) -> list[list[Hypothesis]]:
     """The `rules.nbest` best hypotheses of each sentence, best first.
 
     Each step keeps a sentence's best k continuations; each one that ends lowers its k by one.
     """
-    first_end = (source_lengths * rules.min_ratio).astype(int) + 1
-    last_step = (source_lengths * rules.max_ratio).astype(int) + rules.extra_steps
+    first_end, last_step = end_steps(source_lengths, rules)
+    end, banned = specials.end, list(specials.banned)
     mildest_penalty = length_penalty(last_step - 1, rules.length_penalty)
     # An n-best list needs the hypotheses that the shortcuts would drop.
     margin = rules.margin if rules.margin is not None and rules.nbest == 1 else np.inf
@@ -95,18 +123,17 @@ def search(
     # One row for each live hypothesis, sorted by sentence and then by falling total.
     state = decoder.start(memory)
     sentence = np.arange(len(source_lengths))
-    tokens = np.full((len(sentence), 1), START)
+    tokens = np.full((len(sentence), 1), specials.start)
     history = np.zeros((len(sentence), 0), np.float32)
     total = np.zeros(len(sentence))
 
     for step in range(1, last_step.max() + 1):
-        log_probs = decoder.step(tokens[:, -1], state)
-        for token in banned:
-            log_probs[:, token] = -np.inf
+        log_probs: Any = decoder.step(tokens[:, -1], state)
+        log_probs[:, banned] = -np.inf
         if (must_end := step >= last_step[sentence]).any():
-            log_probs[must_end, :END] = log_probs[must_end, END + 1 :] = -np.inf
+            log_probs[must_end, :end] = log_probs[must_end, end + 1 :] = -np.inf
         if (too_early := (step < first_end[sentence]) & ~must_end).any():
-            log_probs[slice(None) if too_early.all() else too_early, END] = -np.inf
+            log_probs[slice(None) if too_early.all() else too_early, end] = -np.inf
         options, costs = _continuations(log_probs, rules, generator)
 
         totals = (total[:, None] + costs).ravel()
@@ -120,7 +147,7 @@ def search(
         tokens = np.concatenate([tokens[parent], options.reshape(-1, 1)[chosen]], 1)
         history = np.concatenate([history[parent], costs.reshape(-1, 1)[chosen]], 1)
 
-        live = tokens[:, -1] != END
+        live = tokens[:, -1] != end
         if not live.all():
             scores = total / length_penalty(step - 1, rules.length_penalty)
             for row in np.flatnonzero(~live).tolist():

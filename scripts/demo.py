@@ -19,13 +19,10 @@ def main() -> None:
     train(load_config("demo", draw_scenes(SCENES, {"train": 2000, "val": 100, "test": 200})), RUN)
 
     engine = Engine.load([RUN])
-    codec, test = engine.model.codec, open_split(engine.model, RUN, "test")
+    test = open_split(engine.model, RUN, "test")
     print("\nThe English never names a colour, so only the picture can:")
     for row, line in enumerate(engine.best_lines([test[row] for row in range(3)])):
-        print(
-            f"  {test.photo_path(row)}  {' '.join(codec.source.decode(test.examples[row].source))}"
-        )
-        print(f"    {codec.ordinary_text(line.split())}")
+        print(f"  {test.photo_path(row)}  {test[row].text}\n    {line}")
     scores = Probe(engine, test).incongruent()
     print(f"\nBLEU on {len(test)} generated test scenes, beam {engine.rules().beam}:")
     print(f"  right pictures     {scores['right']['bleu']:6.2f}")

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from gmnmt.analysis.tables import Table, as_markdown
+from gmnmt.graph import Phrase
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.splits import open_split
-from gmnmt.scoring.metrics import bleu
 from gmnmt.vision.detector import iou
 from gmnmt.vision.entities import Entities
-from gmnmt.vision.phrases import Phrase
 
 _WHOLE_PHOTO = Phrase(0, 0, [(0, 0, 1, 1)])
 
@@ -38,14 +37,12 @@ def main(run: Path, split: str) -> None:
         engine.model, run, split, {"data.entities": None, "vision.box_threshold": 0}
     )
     entities = Entities(people.config.data.entities or Path())
-    rows = [row for row, example in enumerate(people.examples) if example.photo]
+    rows = [row for row, example in enumerate(people.rows) if example.photo]
     pairs = []
-    for example in (all_five.examples[row] for row in rows):
-        for labelled in entities.phrases(
-            example.photo, engine.model.codec.source.decode(example.source)
-        ):
+    for example in (all_five.rows[row] for row in rows):
+        for labelled in entities.phrases(example.photo, example.graph.text):
             # A phrase is found if one of ours holds its last word, which is usually its head.
-            ours = (p for p in example.phrases if p.start < labelled.stop <= p.stop)
+            ours = (p for p in example.graph.phrases if p.start < labelled.stop <= p.stop)
             pairs += [(next(ours, None), labelled)] if labelled.boxes else []
 
     def percent(values: object) -> list[float]:
@@ -58,11 +55,10 @@ def main(run: Path, split: str) -> None:
     ]
     header = [split, "any box, at 1", "at 5", "union, at 1", "at 5"]
     note = f"{len(pairs):,} phrases in {len(rows)} photos: {found}% found, {exact}% exactly."
-    references = [people.examples[row].references for row in rows]
     print(as_markdown(Table(header, recall, note)))
     for name, dataset in (("Entities'", people), ("automatic", automatic)):
-        lines = engine.best_lines([dataset[row] for row in rows])
-        print(f"BLEU with {name} graphs: {bleu(lines, references):.2f}")
+        seen = dataset.select(rows)
+        print(f"BLEU with {name} graphs: {seen.bleu(engine.best_lines(seen)):.2f}")
 
 
 if __name__ == "__main__":

@@ -7,12 +7,12 @@ import sys
 
 from gmnmt.config import DataConfig
 from gmnmt.corpus.multi30k import Multi30k
-from gmnmt.corpus.prepare import open_multi30k
+from gmnmt.corpus.reading import open_multi30k
 
 
 def untranslated(multi30k: Multi30k) -> list[str]:
     translated = set(multi30k.translations("de", "en")["train"].cased)
-    return [line for line in multi30k.captions("en")["train"].cased if line not in translated]
+    return [line for line in multi30k.captions("en")["train"].targets if line not in translated]
 
 
 if __name__ == "__main__":

@@ -18,12 +18,14 @@ from gmnmt.analysis.outputs import write_outputs
 from gmnmt.analysis.plots import plot_curves, require_plots
 from gmnmt.analysis.results import read_results, results_table
 from gmnmt.analysis.tables import as_csv, as_latex, as_markdown
-from gmnmt.config import Config, Name, Settings
-from gmnmt.config_files import find_config, load_config, read_yaml, validate
+from gmnmt.config import Name, Settings
+from gmnmt.config_files import Request, find_config, read_request, read_yaml, validate
 from gmnmt.errors import InputError
 from gmnmt.files import locked, write_lines
 from gmnmt.models.encoders import view_of
-from gmnmt.training import loop, run_folder
+from gmnmt.runs.folder import RunFolder
+from gmnmt.runs.unused import refuse_unused
+from gmnmt.training import loop
 from gmnmt.training.start import prepare_run
 
 log = logging.getLogger(__name__)
@@ -44,8 +46,8 @@ class Experiment(Settings):
 
 class Job(NamedTuple):
     variant: str
-    config: Config
-    run: Path
+    request: Request
+    run: RunFolder
 
 
 def plan_jobs(name: str, folder: Path, changes: Mapping[str, Any]) -> list[Job]:
@@ -55,8 +57,8 @@ def plan_jobs(name: str, folder: Path, changes: Mapping[str, Any]) -> list[Job]:
         for variant, given in experiment.variants.items():
             own = {"base": given} if isinstance(given, str) else dict(given)
             base = find_config(str(own.pop("base", "multi30k")), path.parent)
-            config = load_config(base, experiment.settings, changes, own, {"seed": seed})
-            jobs.append(Job(variant, config, folder / variant / f"seed{seed}"))
+            request = read_request(base, experiment.settings, changes, own, {"seed": seed})
+            jobs.append(Job(variant, request, RunFolder(folder / variant / f"seed{seed}")))
     return jobs
 
 
@@ -73,9 +75,10 @@ def _start_worker(threads: int, gpus: "SimpleQueue[int]") -> None:
 
 
 def _run_job(job: Job, data_folder: Path) -> None:
-    # This also checks a finished run against its config and data, and is then quick.
-    loop.train(job.config, job.run, data_folder)
-    write_outputs(job.run, job.config.train.device)
+    # This also checks a finished run against its config, data and code, and is then quick.
+    loop.train(job.request, job.run.path, data_folder, checked=True)
+    config = job.run.record().config
+    write_outputs(job.run, config.train.device, config.plugins)
 
 
 def _run_jobs(jobs: list[Job], at_once: int | None, data_folder: Path) -> None:
@@ -91,7 +94,7 @@ def _run_jobs(jobs: list[Job], at_once: int | None, data_folder: Path) -> None:
         log.info("%d run(s), %d at a time", len(jobs), workers)
         for number, future in enumerate(as_completed(futures), 1):
             future.result()
-            log.info("%d of %d done: %s", number, len(jobs), futures[future].run)
+            log.info("%d of %d done: %s", number, len(jobs), futures[future].run.path)
     except BaseException as error:
         for worker_process in multiprocessing.active_children():
             worker_process.kill()
@@ -112,13 +115,16 @@ def run_experiment(
         raise InputError("--jobs must be at least 1")
     jobs = plan_jobs(name, folder, changes)
     require_plots()
+    settled = [job.request._replace(config=loop.settle(job.request, job.run)[0]) for job in jobs]
+    if not all(job.run.has_work for job in jobs):
+        refuse_unused(settled)
     with locked(folder / ".lock", wait=False):
-        for job in jobs:
-            run_folder.require_free(job.run, job.config)
-        for job in {job.variant: job for job in jobs}.values():
-            log.info("Data for %s:", job.variant)
-            if not prepare_run(job.config, data_folder).store and view_of(job.config.model):
-                raise InputError(f"the variant {job.variant} needs photos: give data.images=DIR")
+        for variant, request in {
+            job.variant: r for job, r in zip(jobs, settled, strict=True)
+        }.items():
+            log.info("Data for %s:", variant)
+            if not prepare_run(request, data_folder).store and view_of(request.config.model):
+                raise InputError(f"the variant {variant} needs photos: give data.images=DIR")
         _run_jobs(jobs, at_once, data_folder)
         variants = dict.fromkeys(job.variant for job in jobs)
         results = {v: [read_results(job.run) for job in jobs if job.variant == v] for v in variants}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gmnmt.errors import InputError
 from gmnmt.files import read_lines
+from gmnmt.text.cleaning import clean
 
 Key = list[set[str]]  # a sentence's entries, each with the forms that count
 KeyFiles = dict[tuple[str, str], Path]  # by mask and kind
@@ -52,7 +53,8 @@ _GERMAN_FORMS = {
 
 
 def _tokens(line: str) -> list[str]:
-    return re.split(r"[\s-]+", line)
+    """As in tokenised text, also when the line is ordinary text."""
+    return re.split(r"[\s-]+", re.sub(r'[.,;:!?"()]', " ", clean(line).lower()))
 
 
 def _take(tokens: list[str], forms: set[str]) -> str | None:

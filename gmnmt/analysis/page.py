@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gmnmt.analysis.traces import decoder_attention, word_gates
-from gmnmt.batch import Graph, collate
+from gmnmt.batch import collate
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.errors import InputError
 from gmnmt.files import read_text, write_lines
+from gmnmt.graph import Graph
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.translator import Translator
-from gmnmt.text.subwords import MARK, word_of_each
-from gmnmt.text.tokenizer import unescape
+from gmnmt.text.moses import unescape
+from gmnmt.text.words import words_of
 from gmnmt.vision.photos import open_photo
-from gmnmt.vision.phrases import Phrase
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -31,9 +31,7 @@ _HUES = 6
 
 
 class Item(NamedTuple):
-    subwords: list[str]
     graph: Graph
-    phrases: Sequence[Phrase]
     photo: Path | None
 
 
@@ -41,29 +39,20 @@ def sentence_items(translator: Translator, text: str, photo: Path | None) -> lis
     [translation] = translator.details([text], [photo])
     if not translation.sentences:
         raise InputError("the sentence is blank")
-    return [Item(s.subwords, s.graph, s.phrases, photo) for s in translation.sentences]
+    return [Item(sentence.graph, photo) for sentence in translation.sentences]
 
 
-def sample_items(engine: Engine, dataset: Dataset, count: int, seed: int) -> list[Item]:
+def sample_items(dataset: Dataset, count: int, seed: int) -> list[Item]:
     """A seeded sample, of the sentences that have photos if any do."""
     if not 1 <= count <= MOST_SAMPLES:
         raise InputError(f"a page takes from 1 to {MOST_SAMPLES} samples")
     rows = [row for row, photo in enumerate(dataset.photo_ids) if photo] or range(len(dataset))
+    has_files = dataset.photo_ids if dataset.config.data.images else [""] * len(dataset)
     return [
-        Item(
-            engine.model.codec.source.vocabulary.decode(dataset.examples[row].source),
-            dataset[row],
-            dataset.examples[row].phrases,
-            dataset.photo_path(row)
-            if dataset.photo_ids[row] and dataset.config.data.images
-            else None,
-        )
+        Item(sentence, dataset.photo_path(row) if has_files[row] else None)
         for row in sorted(np.random.default_rng(seed % 2**32).permutation(rows)[:count].tolist())
+        for sentence in dataset[row].sentences()
     ]
-
-
-def _label(subword: str) -> str:
-    return escape(unescape(subword.replace(MARK, "·")))
 
 
 def _data_url(image: "Image") -> str:
@@ -76,7 +65,7 @@ def _data_url(image: "Image") -> str:
 def _photo(item: Item) -> str:
     if not item.photo:
         return ""
-    owned = [(n, box) for n, phrase in enumerate(item.phrases) for box in phrase.boxes]
+    owned = [(n, box) for n, phrase in enumerate(item.graph.phrases) for box in phrase.boxes]
     boxes = "".join(
         f'<div class="box hue{n % _HUES}" data-phrase="{n}" style="left:{x0:.1%};top:{y0:.1%};'
         f'width:{x1 - x0:.1%};height:{y1 - y0:.1%}"><b>{number}</b></div>'
@@ -87,18 +76,24 @@ def _photo(item: Item) -> str:
     return f"<figure>{picture}<figcaption>{name}</figcaption></figure>"
 
 
-def _words(item: Item) -> str:
-    words: dict[int, str] = {}
-    for word, subword in zip(word_of_each(item.subwords), item.subwords, strict=True):
-        words[word] = words.get(word, "") + subword.removesuffix(MARK)
-    owners = {w: n for n, p in enumerate(item.phrases) if p.boxes for w in range(p.start, p.stop)}
-    return " ".join(
-        f'<span class="word hue{owners[w] % _HUES}" data-phrase="{owners[w]}" tabindex="0">'
-        f"{_label(text)}</span>"
-        if w in owners
-        else _label(text)
-        for w, text in words.items()
-    )
+def _words(graph: Graph) -> str:
+    """The sentence as typed, with the words that have boxes marked."""
+    parts, done = [], 0
+    for word in words_of(graph.text):
+        shown = escape(unescape(graph.text[word.start : word.stop]))
+        owners = [
+            n
+            for n, p in enumerate(graph.phrases)
+            if p.boxes and p.start < word.stop and p.stop > word.start
+        ]
+        if owners:
+            n = min(owners, key=lambda n: graph.phrases[n].stop - graph.phrases[n].start)
+            shown = (
+                f'<span class="word hue{n % _HUES}" data-phrase="{n}" tabindex="0">{shown}</span>'
+            )
+        parts.append(" " * (word.start > done) + shown)
+        done = word.stop
+    return "".join(parts)
 
 
 def _matrix(title: str, rows: Sequence[str], columns: Sequence[str], values: np.ndarray) -> str:
@@ -109,24 +104,26 @@ def _matrix(title: str, rows: Sequence[str], columns: Sequence[str], values: np.
 
     if not values.size:
         return ""
-    head = "".join(f'<th scope="col"><span>{_label(name)}</span></th>' for name in columns)
+    head = "".join(f'<th scope="col"><span>{escape(name)}</span></th>' for name in columns)
     body = "".join(
-        f'<tr><th scope="row">{_label(name)}</th>{"".join(map(cell, row))}</tr>'
+        f'<tr><th scope="row">{escape(name)}</th>{"".join(map(cell, row))}</tr>'
         for name, row in zip(rows, values.astype(float), strict=True)
     )
     return f"<table><caption>{title}</caption><tr><th></th>{head}</tr>{body}</table>"
 
 
 def _section(engine: Engine, item: Item) -> str:
-    codec, graph = engine.model.codec, item.graph
+    tokenizer, graph = engine.model.tokenizer, item.graph
     versions = {"With the photo": graph} if len(graph.nodes) else {}
-    versions["Without a photo"] = Graph(graph.tokens)
+    versions["Without a photo"] = graph.without_photo()
     outputs = [found[0].tokens for found in engine.search([*versions.values()], engine.rules())]
     translations = "".join(
-        f"<dt>{name}</dt><dd>{escape(codec.ordinary_text(codec.target.decode(tokens)))}</dd>"
+        f"<dt>{name}</dt><dd>{escape(tokenizer.decode(tokens))}</dd>"
         for name, tokens in zip(versions, outputs, strict=True)
     )
-    source, gates = [*item.subwords, "(end)"], word_gates(engine, graph)
+    source = [unescape(graph.text[start:stop]) or "·" for start, stop in graph.spans.tolist()]
+    written = [tokenizer.spelling(tokenizer.target_tokens[token]) for token in outputs[0]]
+    gates = word_gates(engine, graph)
     boxes = len(graph.nodes) if len(graph.edges) else 0  # Patches are aligned to no word.
     alignment = collate([graph]).alignment()[0].numpy().T[:boxes]
     matrices = (
@@ -134,13 +131,13 @@ def _section(engine: Engine, item: Item) -> str:
         _matrix("Gate strength", [f"layer {n + 1}" for n in range(len(gates))], source, gates),
         _matrix(
             "Decoder attention, last layer",
-            [*codec.target.vocabulary.decode(outputs[0]), "(end)"],
+            [*(unescape(text).strip() or "·" for text in written), "(end)"],
             source,
             decoder_attention(engine, graph, outputs[0]),
         ),
     )
     return (
-        f'<section>{_photo(item)}<div class="text"><p class="sentence">{_words(item)}</p>'
+        f'<section>{_photo(item)}<div class="text"><p class="sentence">{_words(graph)}</p>'
         f'<dl>{translations}</dl><div class="matrices">{"".join(matrices)}</div></div></section>'
     )
 

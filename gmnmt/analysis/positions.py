@@ -14,12 +14,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gmnmt.analysis.plots import plot_positions
-from gmnmt.checkpoint import Model
-from gmnmt.constants import UNK
 from gmnmt.errors import InputError, import_extra
 from gmnmt.files import read_text
 from gmnmt.models.layers import add_positions, sinusoids
-from gmnmt.text.tokenizer import clean, tokenize
+from gmnmt.runs.model import Model
+from gmnmt.text.cleaning import clean
 
 _SIZE, _WINDOW = 512, 5
 _PLOTTED_POSITIONS = 100
@@ -70,8 +69,8 @@ def model_vectors(folder: Path, words: Sequence[str]) -> Tensor:
     if model.spec.model.task != "translation":
         raise InputError(f"{folder} is a captioner, which has no positional encoding")
     for word in words:
-        ids = model.codec.source.encode(tokenize(word, model.codec.source.language))
-        if not ids or UNK in ids:
+        ids = [token.id for token in model.tokenizer.encode(word)]
+        if not ids or model.tokenizer.specials.unknown in ids:
             raise InputError(f"the word '{word}' has characters that the model has no subword for")
         vectors.append(model.network.source_embedding[ids].mean(0))
     return torch.stack(vectors)

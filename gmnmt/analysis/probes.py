@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 from statistics import fmean
@@ -21,19 +22,18 @@ from gmnmt.analysis.keys import (
 from gmnmt.analysis.statistics import by_photo, difference, ratio_interval, sign_flip_p
 from gmnmt.analysis.traces import word_gates
 from gmnmt.analysis.verdict import verdict
-from gmnmt.batch import Graph
 from gmnmt.config import HideConfig
 from gmnmt.corpus.dataset import Dataset, other_photos, with_nodes_of, with_noise
 from gmnmt.corpus.masking import Masker
 from gmnmt.errors import InputError
+from gmnmt.graph import Graph
 from gmnmt.inference.engine import Engine
-from gmnmt.inference.sentences import Sentence
 from gmnmt.inference.viewer import Viewer
 from gmnmt.progress import progress_bar
 from gmnmt.scoring.cider import cider
 from gmnmt.scoring.metrics import bleu, bleu_counts, bleu_of, bleu_protocol
 from gmnmt.scoring.protocol import Protocol
-from gmnmt.text.subwords import word_of_each
+from gmnmt.text.words import Word, blanked, words_of
 
 _MASKS = {
     "colours": HideConfig(colours=1),
@@ -49,8 +49,8 @@ class Probe:
     def __init__(
         self, engine: Engine, dataset: Dataset, shuffles: int = 5, keys: KeyFiles | None = None
     ) -> None:
-        self.engine, self.dataset, self.codec = engine, dataset, engine.model.codec
-        self.tokenized, self.language = True, self.codec.target.language
+        self.engine, self.dataset, self.tokenized = engine, dataset, dataset.tokenized
+        self.source_language, self.language = engine.model.tokenizer.languages
         ids, references = dataset.photo_ids, dataset.references
         if not any(map(any, references)):
             raise InputError("probing needs references: use a validation or test split")
@@ -76,10 +76,13 @@ class Probe:
         for donors in self.shuffles:
             yield [with_nodes_of(graph, graphs[donors[n]].nodes) for n, graph in enumerate(graphs)]
 
+    def _lines(self, graphs: Sequence[Graph]) -> list[str]:
+        return self.engine.best_lines(graphs, tokenized=self.tokenized)
+
     def _decode(self, graphs: Sequence[Graph]) -> tuple[list[str], list[list[str]]]:
         """The output with the right photos, and with each shuffle of them."""
         runs = chain([graphs], self._with_wrong_photos(graphs))
-        right, *wrong = map(self.engine.best_lines, runs)
+        right, *wrong = map(self._lines, runs)
         return right, wrong
 
     @cached_property
@@ -109,9 +112,9 @@ class Probe:
         right, wrong = self._whole
         others = {"noise": [with_noise(graph, self.rng) for graph in self.graphs]}
         if not self.captioning:
-            others["none"] = [Graph(graph.tokens) for graph in self.graphs]
+            others["none"] = [graph.without_photo() for graph in self.graphs]
         outputs = {"right": [right], "wrong": wrong}
-        outputs |= {name: [self.engine.best_lines(graphs)] for name, graphs in others.items()}
+        outputs |= {name: [self._lines(graphs)] for name, graphs in others.items()}
         return {name: self._scores(runs) for name, runs in outputs.items()}
 
     def awareness(self, graphs: Sequence[Graph]) -> dict[str, float]:
@@ -130,67 +133,54 @@ class Probe:
             return {}
         by_word: dict[str, list[float]] = defaultdict(list)
         for graph, gates in zip(self.graphs, traced, strict=True):
-            subwords = self.codec.source.vocabulary.decode(graph.tokens[:-1])
-            for subword, gate in zip(subwords, gates.mean(0).tolist(), strict=False):
-                by_word[subword] += [] if np.isnan(gate) else [gate]
+            for word in words_of(graph.text):
+                gate = gates[:, graph.covering(word.start, word.stop)].mean()
+                by_word[word.text] += [] if np.isnan(gate) else [float(gate)]
         means = {w: round(fmean(g), 3) for w, g in by_word.items() if len(g) >= _GATE_WORD_USES}
         return {
             "by_layer": [round(float(g), 3) for g in np.nanmean(np.concatenate(traced, 1), 1)],
             "by_word": dict(sorted(means.items(), key=lambda item: -item[1])[:_GATE_WORDS]),
         }
 
-    def _masked(self) -> dict[str, list[Graph]]:
-        english = self.codec.source.language == "en" and not self.captioning
-        masked = {
-            name: [Masker(config, self.codec.source)(graph, self.rng) for graph in self.graphs]
-            for name, config in (_MASKS if english else {}).items()
-        }
-        detected = [n for n, row in enumerate(self.rows) if self.dataset.examples[row].detected]
+    def _masked(self) -> dict[str, tuple[list[Graph], list[list[Word]]]]:
+        """For each mask that hides anything, the masked graphs and their hidden words."""
+        masked, mask_id = {}, self.engine.model.tokenizer.specials.hidden
+        for name, config in _MASKS.items() if self.source_language == "en" else ():
+            masker = Masker(config, mask_id)
+            if any(hidden := [masker.choose(graph, self.rng) for graph in self.graphs]):
+                masked[name] = [*map(masker.hide, self.graphs, hidden)], hidden
+        detected = [n for n, row in enumerate(self.rows) if self.dataset.rows[row].detected]
         if detected and not self.dataset.config.data.control:
             viewer = Viewer(self.engine)
             with progress_bar("Detecting with words hidden", "photos", len(detected)) as bar:
                 for n in detected:
-                    for graphs in masked.values():
-                        graphs[n] = self._detect_again(n, graphs[n], viewer)
+                    for graphs, hidden in masked.values():
+                        graphs[n] = self._detect_again(n, graphs[n], hidden[n], viewer)
                     bar.update()
         return masked
 
-    def _sentence(self, n: int, masked: Graph) -> tuple[Sentence, set[int]]:
-        """The whole sentence with its masked graph, and which of its words are hidden."""
-        source, tokens = self.codec.source, self.graphs[n].tokens
-        subwords = source.vocabulary.decode(tokens[:-1])
-        word_of = word_of_each(subwords)
-        hidden = {word_of[place] for place in np.flatnonzero(masked.tokens != tokens)}
-        return Sentence(source.decode(tokens[:-1]), subwords, masked), hidden
-
-    def _detect_again(self, n: int, masked: Graph, viewer: Viewer) -> Graph:
+    def _detect_again(self, n: int, graph: Graph, hidden: list[Word], viewer: Viewer) -> Graph:
         """A box that was found by the hidden word would give that word away."""
-        sentence, hidden = self._sentence(n, masked)
         if not hidden:
-            return masked
+            return graph
         sight = viewer.look_at(self.dataset.photo_path(self.rows[n]))
-        shown = ["" if place in hidden else word for place, word in enumerate(sentence.words)]
-        phrases = sight.ground(shown, self.dataset.examples[self.rows[n]].phrases)
-        return sentence.seen(sight, phrases).graph
+        shown = blanked(graph.text, [(word.start, word.stop) for word in hidden])
+        graph = graph.joined_to(sight.ground(shown, graph.phrases))
+        return replace(graph, nodes=sight.nodes(graph.boxes))
 
-    def _keys(self, mask: str, kind: str, graphs: list[Graph]) -> list[Key]:
+    def _keys(self, mask: str, kind: str, hidden: list[list[Word]]) -> list[Key]:
         if self.keys:
             return [self.keys[mask, kind][row] for row in self.rows]
         if self.language != "de":
             return []  # The German forms would match a stray word, such as the French "orange".
-        keys = []
-        for n, graph in enumerate(graphs):
-            sentence, hidden = self._sentence(n, graph)
-            hidden_words = [sentence.words[place] for place in sorted(hidden)]
-            keys.append(derive_key(hidden_words, self.references[n][0], kind == "relaxed"))
-        return keys
+        return [
+            derive_key([word.text for word in words], references[0], kind == "relaxed")
+            for words, references in zip(hidden, self.references, strict=True)
+        ]
 
     def masking(self) -> dict[str, Any]:
         report: dict[str, Any] = {}
-        for mask, graphs in self._masked().items():
-            # Unknown subwords have the mask's id too, so only a change shows that a word is hidden.
-            if all((a.tokens == b.tokens).all() for a, b in zip(graphs, self.graphs, strict=True)):
-                continue
+        for mask, (graphs, hidden) in self._masked().items():
             right, wrong = self._decode(graphs)
             report[mask] = {
                 "right": self._scores([right]),
@@ -199,7 +189,7 @@ class Probe:
                 "awareness": self.awareness(graphs),
             }
             for kind in KINDS if mask in KEYED_MASKS else ():
-                if any(keys := self._keys(mask, kind, graphs)):
+                if any(keys := self._keys(mask, kind, hidden)):
                     report[mask][kind] = _accuracy(right, wrong, keys, self.photos)
         return report
 
@@ -208,7 +198,7 @@ class Probe:
         report = {
             "sentences": len(self.rows),
             "of": len(self.dataset),
-            "with_detected_boxes": sum(self.dataset.examples[row].detected for row in self.rows),
+            "with_detected_boxes": sum(self.dataset.rows[row].detected for row in self.rows),
             "protocol": bleu_protocol(self.tokenized, self.language, self.references),
             "control": self.dataset.config.data.control,
             "keys": "published" if self.keys else "derived from the references",

@@ -1,6 +1,5 @@
 """Finished runs become a table: means over seeds, and differences from the baseline."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from gmnmt.analysis.outputs import output_files
 from gmnmt.analysis.statistics import Difference, by_photo, difference
 from gmnmt.analysis.tables import Score, Table
-from gmnmt.checkpoint import WEIGHTS, read_tensors
-from gmnmt.corpus.record import Record
+from gmnmt.constants import VERSION
+from gmnmt.corpus.prepared import Prepared
 from gmnmt.files import read_lines
+from gmnmt.runs.folder import RunFolder
+from gmnmt.runs.model import WEIGHTS
+from gmnmt.runs.record import Record
+from gmnmt.runs.weights import read_tensors
 from gmnmt.scoring.metrics import bleu_counts, bleu_of, bleu_protocol
 from gmnmt.scoring.protocol import Protocol, References
-from gmnmt.training.run_folder import METRICS
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,12 @@ class RunResults:
     outputs: dict[str, Output]  # by split, and by split's sentences that have photos
 
 
-def read_results(run: Path) -> RunResults:
-    record, outputs = Record.read(run), {}
-    prepared, tokenized, language = record.prepared(), True, record.config.data.target
-    for split, path in output_files(run).items():
-        pairs = zip(read_lines(path), prepared.examples(split), strict=True)
+def read_results(run: RunFolder) -> RunResults:
+    record, outputs = run.record(), {}
+    prepared = Prepared.open(Path(record.data["prepared"]))
+    tokenized, language = prepared.tokenized, record.config.data.target
+    for split in prepared.held_out:
+        pairs = zip(read_lines(run.output(split)), prepared.rows(split), strict=True)
         scored = [(line, e.references, e.photo) for line, e in pairs if any(e.references)]
         seen = [(line, own, photo) for line, own, photo in scored if photo]
         parts = {split: scored, f"{split}, with photos": seen if seen != scored else []}
@@ -59,9 +61,8 @@ def read_results(run: Path) -> RunResults:
             if rows:
                 lines, references, photos = map(list, zip(*rows, strict=True))
                 outputs[name] = Output(lines, references, photos, tokenized, language)
-    history = [json.loads(line) for line in read_lines(run / METRICS)]
-    parameters = sum(weight.numel() for weight in read_tensors(run / WEIGHTS)[0].values())
-    return RunResults(record, history, parameters, outputs)
+    parameters = sum(weight.numel() for weight in read_tensors(run.path / WEIGHTS)[0].values())
+    return RunResults(record, run.metrics(), parameters, outputs)
 
 
 def _difference(ours: list[Output], baseline: list[Output]) -> Difference | None:
@@ -97,11 +98,16 @@ def _note(results: dict[str, list[RunResults]]) -> str:
         cells, covers = f"Seed {seeds}", "sentences only, so another seed may fall outside it"
     sizes = "; ".join(f"{name}: {len(out.lines):,}" for name, out in runs[0].outputs.items())
     machine = runs[0].record.notes
+    earlier = [
+        variant
+        for variant, own in results.items()
+        if any(run.record.notes["versions"]["gmnmt"] != VERSION for run in own)
+    ]
     return (
         f"BLEU: {'; '.join(protocols)}. {cells}. In brackets, the difference from {baseline} and "
         f"its 95% interval, which covers {covers}. Sentences in {sizes}. "
         f"Minutes on {machine['hardware']}, {machine['precision']}."
-    )
+    ) + f" Trained with another version of gmnmt: {', '.join(earlier)}." * bool(earlier)
 
 
 def results_table(results: dict[str, list[RunResults]]) -> Table:

@@ -1,13 +1,14 @@
 """What happens inside a model on one sentence: its gates and its attention."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gmnmt.batch import Graph, collate
+from gmnmt.batch import Batch, collate
+from gmnmt.graph import Graph
 from gmnmt.inference.engine import Engine
 
 
@@ -26,27 +27,37 @@ def _outputs(network: nn.Module, *suffixes: str) -> Iterator[dict[str, Tensor]]:
         yield seen
 
 
+def _batch(engine: Engine, graph: Graph, targets: Sequence[np.ndarray] = ()) -> Batch:
+    return collate([graph], targets, engine.model.tokenizer.specials).to(engine.device)
+
+
 @torch.inference_mode()
 def word_gates(engine: Engine, graph: Graph) -> np.ndarray:
     """[layers, subwords] the mean gate on what the photo sends to each; NaN where none is sent."""
-    network, batch = engine.model.network, collate([graph])
-    with _outputs(network, "text.messages.gate", "encoder.gate") as seen:
-        network.encode(batch.to(engine.device))
+    network, batch, words = engine.model.network, _batch(engine, graph), len(graph.tokens)
+    with _outputs(network, ".gate") as seen:
+        network.encode(batch)
     edges = batch.complete_edges() if engine.model.spec.model.exchange == "full" else batch.edges
     layers = []
-    for gates in seen.values():
-        if gates.ndim == 3:
-            layers.append(gates[0].mean(1))
-        else:
-            empty = torch.full((len(graph.tokens),), torch.nan)
-            layers.append(
-                empty.scatter_reduce(0, edges[0], gates.mean(1), "mean", include_self=False)
-            )
-    return np.array([layer.numpy() for layer in layers]).reshape(-1, len(graph.tokens))
+    for name, gates in seen.items() if len(graph.nodes) else ():
+        if name.endswith("text.messages.gate"):  # One for each edge.
+            empty, to = torch.full((words,), torch.nan), edges[0].cpu()
+            layers.append(empty.scatter_reduce(0, to, gates.mean(1), "mean", include_self=False))
+        elif gates.ndim == 3 and gates.shape[1] in (1, words):
+            layers.append(gates[0].mean(1).expand(words))
+    return np.array([layer.numpy() for layer in layers]).reshape(-1, words)
 
 
+@torch.inference_mode()
 def decoder_attention(engine: Engine, graph: Graph, target: list[int]) -> np.ndarray:
     """[target tokens and end, subwords] the last layer's attention, averaged over its heads."""
-    with _outputs(engine.model.network, "cross_attention.attend.softmax") as seen:
-        engine.log_probs([graph], [np.array(target, np.int64)])
-    return [*seen.values()][-1].mean(0)[:, : len(graph.tokens)].numpy()
+    network = engine.model.network
+    with _outputs(network, "cross_attention.attend.softmax") as seen:
+        network.log_probs(_batch(engine, graph, [np.array(target, np.int64)]))
+    weights = [*seen.values()][-1][0].mean(0)
+    # An encoder may give the decoder other states than one a word, with the words' first.
+    return (
+        weights[:, : len(graph.tokens)].numpy()
+        if weights.shape[1] >= len(graph.tokens)
+        else np.empty((0, 0))
+    )

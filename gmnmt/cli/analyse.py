@@ -60,14 +60,15 @@ def probe(args: Namespace) -> None:
     """Test whether a model uses the photo, or score given translations."""
     if bool(args.source) != bool(args.translations) or (args.image_list and not args.source):
         raise InputError("--source and --translations go together, and --image-list with them")
-    if args.source and (args.keys or args.set):
-        raise InputError("--source takes no --keys or --set")
+    if args.source and (args.keys or args.set or args.split != "val"):
+        raise InputError("--source takes no --keys, --set or --split")
+    if (args.tokenized or args.image_dir) and not args.source:
+        raise InputError("--tokenized and --image-dir have no effect without --source")
     from gmnmt.analysis.contrast import contrast
     from gmnmt.analysis.keys import find_keys
     from gmnmt.analysis.probes import Probe
     from gmnmt.hardware import tune_process
     from gmnmt.inference import Translator
-    from gmnmt.inference.engine import Engine
 
     tune_process()
     if args.source:
@@ -78,9 +79,9 @@ def probe(args: Namespace) -> None:
             _contrast_lines,
         )
     else:
-        engine = Engine.load(args.model, device=args.device)
-        keys = args.keys and find_keys(args.keys, args.split, *engine.model.codec.languages)
-        test = Probe(engine, options.open_split(engine, args), args.shuffles, keys)
+        engine, open_split = options.load_engine(args)
+        keys = args.keys and find_keys(args.keys, args.split, *engine.model.tokenizer.languages)
+        test = Probe(engine, open_split(), args.shuffles, keys)
         report, lines = test.report(), _probe_lines
     if args.json:
         options.print_json(report)
@@ -92,17 +93,14 @@ def inspect(args: Namespace) -> None:
     """Write an HTML page of a sentence's graph, gates, attention and translations."""
     if (args.sentence is None) == (args.split is None) or (args.image and args.split):
         raise InputError("give either a sentence (and its --image) or a --split")
-    if args.set and not args.split:
-        raise InputError("--set needs --split")
     from gmnmt.analysis import page
     from gmnmt.inference import Translator
 
-    translator = Translator.load(*args.model, device=args.device)
-    engine = translator.engine
+    engine, open_split = options.load_engine(args, "translation")
     if args.split:
-        items = page.sample_items(engine, options.open_split(engine, args), args.samples, args.seed)
+        items = page.sample_items(open_split(), args.samples, args.seed)
     else:
-        items = page.sentence_items(translator, args.sentence, args.image)
+        items = page.sentence_items(Translator(engine), args.sentence, args.image)
     page.write_page(engine, items, args.output)
     log.info("Wrote %s", args.output)
 

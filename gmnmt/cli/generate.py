@@ -14,22 +14,22 @@ def translate(args: Namespace) -> None:
     photos_given = args.image or args.image_list or args.phrases
     if args.split and (args.file or photos_given or args.nbest):
         raise InputError("--split takes no FILE, --nbest or photos: it has its own")
-    if args.set and not args.split:
-        raise InputError("--set needs --split")
     from gmnmt.hardware import tune_process
     from gmnmt.inference import Translator
-    from gmnmt.inference.engine import Engine
-    from gmnmt.inference.sentences import report_unknown
+    from gmnmt.inference.reading import report_unknown
     from gmnmt.inference.streaming import translate_file
 
     tune_process()
     task = None if args.split else "translation"
-    engine = Engine.load(args.model, task, args.device, args.precision, args.batch_size)
+    engine, open_split = options.load_engine(
+        args, task, precision=args.precision, batch_size=args.batch_size
+    )
     rules = engine.rules(beam=args.beam, nbest=args.nbest)
     if args.split:
-        split = options.open_split(engine, args)
-        report_unknown(split.examples)
-        print(*engine.best_lines(split, rules), sep="\n")
+        split = open_split()
+        for number, row in enumerate(split.rows, 1):
+            report_unknown(row.graph, engine.model.tokenizer, number)
+        print(*engine.best_lines(split, rules, args.tokenized or None), sep="\n")
         return
     inputs = options.inputs(args, args.file, args.image, args.phrases)
     number = 0

@@ -58,7 +58,7 @@ def add_split(parser: ArgumentParser, default: str | None = None) -> None:
         action="extend",
         default=[],
         metavar="key=value",
-        help="take the split from other data, such as data.images=DIR",
+        help="other search settings, or other data for the split, such as data.images=DIR",
     )
     add_data_folder(parser)
 
@@ -78,12 +78,20 @@ def print_json(content: Any) -> None:
     print(json.dumps(content, ensure_ascii=False))
 
 
-def open_split(engine: "Engine", args: Namespace) -> "Dataset":
+def load_engine(
+    args: Namespace, task: str | None = None, **options: Any
+) -> tuple["Engine", Callable[[], "Dataset"]]:
+    """The model with the search settings of `--set`, and a function that opens its `--split`."""
     from gmnmt.config_files import parse_overrides
     from gmnmt.inference import splits
+    from gmnmt.inference.engine import Engine
 
-    folder, changes = next(iter(args.model), None), parse_overrides(args.set)
-    return splits.open_split(engine.model, folder, args.split, changes, args.data_dir)
+    engine = Engine.load(args.model, task, args.device, **options)
+    engine, changes = splits.apply_changes(engine, parse_overrides(args.set), bool(args.split))
+    folder = next(iter(args.model), None)
+    return engine, lambda: splits.open_split(
+        engine.model, folder, args.split, changes, args.data_dir
+    )
 
 
 def inputs(

@@ -8,36 +8,38 @@ from typing import TYPE_CHECKING, Any
 from gmnmt.cli import options
 
 if TYPE_CHECKING:
-    from gmnmt.config import Config
+    from gmnmt.config_files import Request
 
 log = logging.getLogger(__name__)
 
 
-def _config(args: Namespace) -> "Config":
-    from gmnmt.config_files import load_config, parse_overrides
+def _request(args: Namespace) -> "Request":
+    from gmnmt.config_files import parse_overrides, read_request
 
-    return load_config(args.config, parse_overrides(args.overrides))
+    return read_request(args.config, parse_overrides(args.overrides))
 
 
 def prepare(args: Namespace) -> None:
     """Tokenise a corpus, build its graphs and extract its features."""
-    config = _config(args)
+    request = _request(args)
+    from gmnmt.runs.unused import refuse_unused
     from gmnmt.training.start import prepare_run
 
-    prepare_run(config, args.data_dir)
+    refuse_unused([request])
+    prepare_run(request, args.data_dir)
 
 
 def train(args: Namespace) -> None:
     """Train a model, preparing what is missing. Run it again to resume."""
-    config = _config(args)
+    request = _request(args)
     from gmnmt.training import loop
 
-    loop.train(config, args.run or Path("runs", Path(args.config).stem), args.data_dir)
+    loop.train(request, args.run or Path("runs", Path(args.config).stem), args.data_dir)
 
 
 def import_authors(args: Namespace) -> None:
     """Import the .bpe, .graph and pickle files of the GMNMT authors' code."""
-    config = _config(args)
+    config = _request(args).config
     from gmnmt.corpus import authors
     from gmnmt.corpus.prepared import Prepared
 
@@ -59,7 +61,7 @@ def import_features(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     """Copy a model without its training state, or average the weights of several."""
-    from gmnmt.checkpoint import export_model
+    from gmnmt.runs.model import export_model
 
     export_model(args.models, args.output, args.half)
 

@@ -2,22 +2,23 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from gmnmt.config import NAME, Config
-from gmnmt.constants import BOXES_PER_PHRASE, MAX_SENTENCE_BOXES
-from gmnmt.corpus.examples import fit_for_scoring, fit_for_training
+from gmnmt.constants import BOXES_PER_PHRASE, MAX_SENTENCE_BOXES, UNK
+from gmnmt.corpus.encoding import fit_for_scoring, fit_for_training
 from gmnmt.corpus.pickles import read_arrays
-from gmnmt.corpus.prepared import Example, feature_key, write_prepared
+from gmnmt.corpus.prepared import Row, feature_key, graph_of_subwords, write_prepared
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest, new_folder, read_aligned, read_lines
 from gmnmt.text.casing import Casing
-from gmnmt.text.codec import TextCodec
-from gmnmt.text.subwords import join_subwords, learn_codes
-from gmnmt.text.tokenizer import clean
+from gmnmt.text.cleaning import clean
+from gmnmt.text.moses_bpe import MosesBPE
+from gmnmt.text.subwords import Segmenter, join_subwords, learn_codes
+from gmnmt.text.vocabulary import ids_of, vocabularies
 from gmnmt.vision.photos import photo_name
 from gmnmt.vision.store import FeatureStore
 
@@ -68,7 +69,7 @@ def _read_split(folder: Path, name: str, config: Config) -> _Split:
     return _Split(sources, targets, graphs, graph)
 
 
-def _codec(training: _Split, codes: Path | None, config: Config) -> TextCodec:
+def _tokenizer(training: _Split, codes: Path | None, config: Config) -> MosesBPE:
     sides = (training.sources, training.targets)
     source, target = (Counter(part for line in side for part in line) for side in sides)
     if codes:
@@ -78,9 +79,8 @@ def _codec(training: _Split, codes: Path | None, config: Config) -> TextCodec:
         words = Counter(word for side in sides for line in side for word in join_subwords(line))
         lines = learn_codes(words, config.text.merges)
     languages = (config.data.source, config.data.target)
-    codec = TextCodec.from_subwords(languages, lines, (source, target), Casing(), config.text)
-    codec.source.subwords(["check"])
-    return codec
+    Segmenter(lines)  # Refuses faulty codes now, not when a new sentence first needs them.
+    return MosesBPE(languages, *vocabularies((source, target), config.text), lines, Casing())
 
 
 def _feature_files(folder: Path, splits: dict[str, _Split]) -> dict[str, Path]:
@@ -128,22 +128,24 @@ def _kept_rows(
     return np.flatnonzero(kept)
 
 
-def _examples(
+def _rows(
     name: str,
     split: _Split,
     features: dict[str, np.ndarray],
     scores: dict[str, np.ndarray],
-    codec: TextCodec,
+    tokenizer: MosesBPE,
     store: FeatureStore,
     maker: dict[str, str],
     config: Config,
-) -> list[Example]:
+) -> list[Row]:
     examples, pending = [], {}
+    source_ids, target_ids = ids_of(tokenizer.source_tokens), ids_of(tokenizer.target_tokens)
     for row, (written, pairs) in enumerate(split.graphs):
         photo = written if written in features else photo_name(written)
-        example = Example(
-            codec.source.vocabulary.encode(split.sources[row]),
-            codec.target.vocabulary.encode(split.targets[row]),
+        subwords = split.sources[row]
+        example = Row(
+            graph_of_subwords([source_ids.get(subword, UNK) for subword in subwords], subwords),
+            np.array([target_ids.get(subword, UNK) for subword in split.targets[row]], np.int64),
             [] if name == "train" else [" ".join(join_subwords(split.targets[row]))],
         )
         if photo in features:
@@ -158,7 +160,9 @@ def _examples(
                     f"{place}: phrase {min(missing)} is past the {len(set(owners))} of {photo}"
                 )
             edges = [(w, box) for w, p in pairs for box, owner in enumerate(owners) if owner == p]
-            example = example._replace(boxes_id=name, edges=edges)
+            example = example._replace(
+                boxes_id=name, graph=replace(example.graph, edges=np.array(edges))
+            )
             pending[feature_key(photo, "boxes", name)] = rows[kept]
         examples.append(example)
         if pending and (len(pending) == _SENTENCES_A_WRITE or row == len(split.graphs) - 1):
@@ -166,16 +170,14 @@ def _examples(
             pending = {}
     if features and not any(example.photo for example in examples):
         raise InputError(f"no photo of {split.graph_file} is in that split's features")
-    if name == "train":
-        return fit_for_training(examples, config)
-    return fit_for_scoring(examples, split.graph_file.with_suffix(f".{config.data.source}"))
+    return examples
 
 
 def import_settings(config: Config) -> dict[str, object]:
     """The settings that act while importing, and so cannot change afterwards."""
     return {
         **{f"data.{key}": getattr(config.data, key) for key in ("source", "target")},
-        **{f"text.{key}": value for key, value in config.text},
+        **{f"text.{key}": value for key, value in config.text if key != "tokenizer"},
         "vision.boxes_per_phrase": config.vision.boxes_per_phrase,
         "vision.box_threshold": config.vision.box_threshold,
     }
@@ -196,10 +198,16 @@ def import_authors(folder: Path, output: Path, config: Config, codes: Path | Non
     for path in filter(Path.exists, (folder / name for name in _SCORE_FILES)):
         scores.update(read_arrays(path))
     maker = {"imported": digest([file_digest(path) for path in pickles.values()])}
-    codec = _codec(splits["train"], codes, config)
+    tokenizer, left_out = _tokenizer(splits["train"], codes, config), Counter[str]()
     with new_folder(output) as scratch:
-        store, examples = FeatureStore(scratch / "features"), {}
+        store, made = FeatureStore(scratch / "features"), {}
         for name, split in splits.items():
             features = read_arrays(pickles[name]) if name in pickles else {}
-            examples[name] = _examples(name, split, features, scores, codec, store, maker, config)
-        write_prepared(scratch, codec, examples, settings=import_settings(config))
+            rows = _rows(name, split, features, scores, tokenizer, store, maker, config)
+            if name == "train":
+                made[name] = fit_for_training(rows, UNK, config, left_out)
+            else:
+                made[name] = fit_for_scoring(rows, folder / f"{name}{suffix}")
+        write_prepared(
+            scratch, tokenizer, made, settings=import_settings(config), left_out=left_out
+        )

@@ -4,11 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gmnmt.batch import Layout
-
-# A softmax is fastest along rows of whole vectors.
-_NARROWEST_ROW, _ROW_STEP = 64, 32
-_LOOK_AHEAD = 128
+from gmnmt.fast.packing import Layout, fill_rows, row_widths
 
 
 def token_batches(
@@ -24,33 +20,6 @@ def token_batches(
     return np.split(order, cuts) if len(order) else []
 
 
-def row_widths(lengths: np.ndarray) -> tuple[int, int]:
-    """Source and target widths that hold the longest sentence, and fill up at about one pace."""
-    mean = lengths.mean(0)
-    sentences = max(lengths.max(), _NARROWEST_ROW) / mean.max()
-    steps = np.maximum((sentences * mean / _ROW_STEP).round(), np.ceil(lengths.max(0) / _ROW_STEP))
-    return int(steps[0]) * _ROW_STEP, int(steps[1]) * _ROW_STEP
-
-
-def pack_rows(
-    lengths: np.ndarray, widths: tuple[int, int], rng: np.random.Generator
-) -> list[list[int]]:
-    """Rows of random sentences, each closed by the waiting one that fills it best."""
-    order, roomy = rng.permutation(len(lengths)), 1.7 * lengths.sum(1).mean()
-    waiting, coming = order[:_LOOK_AHEAD].copy(), order[_LOOK_AHEAD:].tolist()
-    rows = []
-    while len(waiting):
-        row, room = [], np.array(widths)
-        while (fits := (lengths[waiting] <= room).all(1)).any():
-            pick = (fits if room.sum() > roomy else fits * lengths[waiting].sum(1)).argmax()
-            row.append(int(waiting[pick]))
-            room -= lengths[row[-1]]
-            arrival = np.array([coming.pop()] if coming else [], int)
-            waiting = np.concatenate([waiting[:pick], waiting[pick + 1 :], arrival])
-        rows.append(row)
-    return rows
-
-
 class BatchPlan:
     """Every batch of a run by its number: any rank finds its own, and resuming needs no state.
 
@@ -62,7 +31,7 @@ class BatchPlan:
         """`lengths` is [sentences, 2], source and target."""
         self._lengths, self._tokens, self._seed = lengths, tokens, seed
         self._widths = row_widths(lengths)
-        self._rows = pack_rows(lengths, self._widths, np.random.default_rng(seed)) if packed else []
+        self._rows = fill_rows(lengths, self._widths, np.random.default_rng(seed)) if packed else []
         self.epoch = lru_cache(maxsize=2)(self._packed_epoch if packed else self._bucketed_epoch)
         self.batches_an_epoch = len(self.epoch(0))
 

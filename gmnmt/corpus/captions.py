@@ -9,6 +9,7 @@ from gmnmt.constants import MAX_LINE_CHARACTERS
 from gmnmt.corpus.splits import Split
 from gmnmt.errors import InputError
 from gmnmt.files import read_json
+from gmnmt.graph import Example
 from gmnmt.vision.photos import photo_name
 
 _SPLITS = ("train", "val", "test")
@@ -56,14 +57,7 @@ def read_captions(paths: Sequence[Path]) -> dict[str, Split]:
     if not found["train"]:
         raise InputError(f"{paths[0]} has no captions left to train on")
     return {
-        split: Split(
-            origin=f"the {split} captions",
-            sources=[""] * len(photos),
-            targets=list(photos.values()),
-            photos=list(photos),
-            tokenized=False,
-            cased=[caption for captions in photos.values() for caption in captions],
-        )
+        split: Split(f"the {split} captions", [Example("", own, n) for n, own in photos.items()])
         for split, photos in found.items()
         if photos
     }

@@ -1,19 +1,20 @@
 """One split, as the graphs that a model sees."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from gmnmt.batch import Graph
 from gmnmt.config import Config
-from gmnmt.constants import END
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.errors import InputError
+from gmnmt.graph import Graph
 from gmnmt.models.encoders import view_of
+from gmnmt.scoring.metrics import bleu
 from gmnmt.vision.photos import PhotoFolders
 from gmnmt.vision.store import FeatureStore
 
@@ -51,25 +52,27 @@ class Dataset:
     """Features stay on disk until a graph is asked for."""
 
     def __init__(self, prepared: Prepared, split: str, config: Config) -> None:
-        self.examples = prepared.examples(split)
-        self.config, self._store = config, prepared.store
-        view = view_of(config.model) if self._store else None
-        grid = "" if config.data.features else config.vision.grid  # An imported one is as it came.
-        self._keys = [example.key(view, grid) for example in self.examples]
+        self.rows, self.config = prepared.rows(split), config
+        self.tokenized, self._store = prepared.tokenized, prepared.store
+        self._view = view_of(config.model) if self._store else None
+        # An imported grid is as it came.
+        self._grid = "" if config.data.features else config.vision.grid
 
     def __len__(self) -> int:
-        return len(self.examples)
+        return len(self.rows)
+
+    def _key(self, row: int) -> str | None:
+        return self.rows[row].key(self._view, self._grid)
 
     def __getitem__(self, row: int) -> Graph:
-        example, key = self.examples[row], self._keys[row]
-        tokens = np.array([*example.source, END])
+        graph, key = self.rows[row].graph, self._key(row)
         if not (key and self._store):
-            return Graph(tokens)
-        graph = Graph(tokens, self._store[key], np.array(example.edges, np.int64).reshape(-1, 2))
+            return graph.without_photo()
+        graph = replace(graph, nodes=self._store[key])
         if self.config.data.control == "noise":
             return with_noise(graph, self._rng(*key.encode()))
         if self.config.data.control == "shuffle":
-            return with_nodes_of(graph, self._store[str(self._keys[self._donors[row]])])
+            return with_nodes_of(graph, self._store[str(self._key(self._donors[row]))])
         return graph
 
     def _rng(self, *salt: int) -> np.random.Generator:
@@ -82,14 +85,26 @@ class Dataset:
     @property
     def photo_ids(self) -> list[str]:
         """Blank for a sentence without visual nodes."""
-        return [e.photo_id if key else "" for e, key in zip(self.examples, self._keys, strict=True)]
+        return [row.photo_id if row.key(self._view, self._grid) else "" for row in self.rows]
 
     @property
     def references(self) -> list[Sequence[str]]:
-        return [example.references for example in self.examples]
+        return [row.references for row in self.rows]
+
+    def bleu(self, lines: Sequence[str]) -> float:
+        """Of a line for each row, by the corpus's protocol."""
+        language = self.config.data.target
+        return bleu(lines, self.references, tokenized=self.tokenized, language=language)
+
+    def select(self, rows: Sequence[int]) -> Self:
+        part = copy.copy(self)
+        part.rows = [self.rows[row] for row in rows]
+        for derived in ("lengths", "_donors"):
+            vars(part).pop(derived, None)
+        return part
 
     def photo_path(self, row: int) -> Path:
-        name = self.examples[row].photo
+        name = self.rows[row].photo
         if not (path := self._folders.find(name)):
             raise InputError(f"the photo {name} is not in data.images")
         return path
@@ -99,8 +114,10 @@ class Dataset:
         return PhotoFolders(self.config.data.images)
 
     def target(self, row: int) -> np.ndarray:
-        return np.array(self.examples[row].target, np.int64)
+        return self.rows[row].target
 
+    @cached_property
     def lengths(self) -> np.ndarray:
         """[sentences, 2] source and target lengths, each with its end token."""
-        return np.array([(len(e.source) + 1, len(e.target) + 1) for e in self.examples])
+        pairs = ((len(row.graph.tokens), len(row.target) + 1) for row in self.rows)
+        return np.fromiter(pairs, np.dtype((np.int64, 2)))

@@ -1,30 +1,36 @@
 """Filling the feature store with what a corpus needs and it lacks."""
 
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
 
 from gmnmt import hub
 from gmnmt.config import Config, View
-from gmnmt.corpus.prepared import Example, Prepared
+from gmnmt.corpus.caches import current_store
+from gmnmt.corpus.prepared import Prepared
 from gmnmt.files import digest
+from gmnmt.graph import Box
 from gmnmt.hardware import choose_device
 from gmnmt.progress import progress_bar
 from gmnmt.vision.extractor import Extractor, made_by, same_features
 from gmnmt.vision.photos import open_photo
-from gmnmt.vision.phrases import all_boxes
 from gmnmt.vision.store import FeatureStore
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 _PHOTOS_A_BATCH = 8
 
 
-def _open_store(root: Path, maker: dict[str, Any], revision: str | None) -> FeatureStore:
+def _folder(root: Path, maker: dict[str, Any], revision: str | None) -> Path:
     """Each revision has a store of its own. Version 0.1 had one a name, of whichever came first."""
     unpinned = {**maker, "extractor": maker["extractor"].partition("@")[0]}
-    store = FeatureStore(root / digest(unpinned))
-    if store.revision == revision and same_features(unpinned, maker):
-        return store
-    return FeatureStore(root / digest(maker, revision))
+    first = root / digest(unpinned)
+    fits = FeatureStore(first).revision == revision and same_features(unpinned, maker)
+    return first if fits else root / digest(maker, revision)
 
 
 def extract_features(
@@ -32,26 +38,29 @@ def extract_features(
 ) -> FeatureStore:
     vision = config.vision
     maker, revision = made_by(vision), hub.commit_of(vision.extractor)
-    store = _open_store(data_folder / "features", maker, revision)
-    views: tuple[View, ...] = ("photo", view)
-    with store.writing():
-        missing: dict[Path, dict[str, tuple[View, Example]]] = defaultdict(dict)
-        for split in prepared.coverage:
-            for example in prepared.examples(split):
-                for wanted in views:
-                    if (key := example.key(wanted, vision.grid)) and key not in store:
-                        missing[paths[example.photo]][key] = (wanted, example)
-        if not missing:
+    extractor = cache(lambda: Extractor(vision, choose_device(config.train.device)))
+
+    def sample(photo: "Image") -> np.ndarray:
+        [seen] = extractor()([photo])
+        return np.concatenate([seen.nodes(v, [(0.1, 0.3, 0.4, 0.8)], 2) for v in get_args(View)])
+
+    with current_store(_folder(data_folder / "features", maker, revision), sample) as store:
+        missing: dict[Path, dict[str, tuple[View, list[Box]]]] = defaultdict(dict)
+        views: tuple[View, ...] = ("photo", view)
+        for row in (row for split in prepared.coverage for row in prepared.rows(split)):
+            for wanted in views:
+                if (key := row.key(wanted, vision.grid)) and key not in store:
+                    missing[paths[row.photo]][key] = (wanted, row.graph.boxes)
+        if not (photos := list(missing)):
             return store
-        extractor, photos = Extractor(vision, choose_device(config.train.device)), list(missing)
         with progress_bar("Features", "photos", len(photos)) as bar:
             for start in range(0, len(photos), _PHOTOS_A_BATCH):
                 batch = photos[start : start + _PHOTOS_A_BATCH]
-                seen = extractor([open_photo(path) for path in batch])
+                seen = extractor()([open_photo(path) for path in batch])
                 entries = {
-                    key: features.nodes(wanted, all_boxes(example.phrases), vision.grid)
+                    key: features.nodes(wanted, boxes, vision.grid)
                     for path, features in zip(batch, seen, strict=True)
-                    for key, (wanted, example) in missing[path].items()
+                    for key, (wanted, boxes) in missing[path].items()
                 }
                 store.add(entries, store.made_by or maker, revision)
                 bar.update(len(batch))

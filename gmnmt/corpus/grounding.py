@@ -1,73 +1,84 @@
-"""Phrases and boxes for a corpus: Entities' where it has the photo, otherwise the detector's."""
+"""Phrases and boxes for a corpus: its own, or else Entities', or else the detector's."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from gmnmt.config import Config
-from gmnmt.corpus.examples import Sentence
+from gmnmt.corpus.caches import current_store
+from gmnmt.corpus.reading import Corpus
 from gmnmt.errors import InputError
 from gmnmt.files import digest
+from gmnmt.graph import Example, Phrase
 from gmnmt.hardware import choose_device
 from gmnmt.progress import progress_bar
 from gmnmt.vision import detector
 from gmnmt.vision.entities import Entities
 from gmnmt.vision.photos import open_photo
 from gmnmt.vision.phrases import noun_phrases
-from gmnmt.vision.store import FeatureStore
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
-def ground(
-    sentences: Iterable[Sentence],
-    paths: dict[str, Path],
-    entities: Entities | None,
-    config: Config,
-    data_folder: Path,
-) -> None:
-    """Set the phrases of each sentence that has a photo."""
-    if config.data.source != "en":
-        raise InputError(
-            "boxes can be found only for an English source: train without photos, or with "
-            "model.encoder=gated-fusion"
-        )
-    photographed = [sentence for sentence in sentences if sentence.photo]
-    rest = []
-    for sentence in photographed:
-        if entities and sentence.photo in entities:
-            sentence.phrases = [
-                phrase._replace(boxes=phrase.boxes[: config.vision.boxes_per_phrase])
-                for phrase in entities.phrases(sentence.photo, sentence.source)
-            ]
-        else:
-            sentence.phrases = noun_phrases(sentence.source)
-            rest.append(sentence)
-    if rest:
-        _detect(rest, paths, config, data_folder)
+def ground(corpus: Corpus, entities: Entities | None, config: Config, data_folder: Path) -> None:
+    """Give phrases to each example that has a photo and none as yet."""
+    most, undetected = config.vision.boxes_per_phrase, []
+    for examples in (split.examples for split in corpus.parts):
+        for row, example in enumerate(examples):
+            if not example.photo or example.phrases is not None:
+                continue
+            if entities and example.photo in entities:
+                phrases = entities.phrases(example.photo, example.source)
+                phrases = [phrase._replace(boxes=phrase.boxes[:most]) for phrase in phrases]
+            elif config.data.source == "en":
+                phrases = noun_phrases(example.source)
+                undetected.append((examples, row))
+            else:
+                raise InputError(
+                    "boxes can be found only for an English source: give them in a table, or "
+                    "train with model.encoder=gated-fusion or without photos"
+                )
+            examples[row] = example._replace(phrases=phrases)
+    found = _detect([examples[row] for examples, row in undetected], corpus, config, data_folder)
+    for (examples, row), phrases in zip(undetected, found, strict=False):
+        examples[row] = examples[row]._replace(phrases=phrases)
 
 
 def _detect(
-    sentences: list[Sentence],
-    paths: dict[str, Path],
-    config: Config,
-    data_folder: Path,
-) -> None:
-    """Give the sentences' phrases the detector's boxes. Each photo is encoded at most once."""
+    examples: list[Example], corpus: Corpus, config: Config, data_folder: Path
+) -> Iterator[list[Phrase]]:
+    """Each example's phrases with the detector's boxes. Each photo is encoded at most once."""
+
+    def queries(example: Example) -> list[tuple[str, str]]:
+        asked = detector.queries(example.source, example.phrases or ())
+        return [(f"{corpus.photo_ids[example.photo]} {query}", query) for query in asked]
+
     maker = detector.made_by(config.vision)
-    store = FeatureStore(data_folder / "detections" / digest(maker))
-    with store.writing():
+    model = cache(lambda: detector.Detector(config.vision, choose_device(config.train.device)))
+
+    def detect(photo: "Image", texts: list[str]) -> list[np.ndarray]:
+        return model().find(model().see(photo), texts)
+
+    def sample(photo: "Image") -> np.ndarray:
+        return detect(photo, ["a red ball"])[0][0]
+
+    with current_store(data_folder / "detections" / digest(maker), sample) as store:
         missing: dict[str, dict[str, str]] = defaultdict(dict)
-        for sentence in sentences:
-            for query in detector.queries(sentence.source, sentence.phrases):
-                if (key := f"{sentence.photo_id} {query}") not in store:
-                    missing[sentence.photo][key] = query
+        for example in examples:
+            for key, query in queries(example):
+                if key not in store:
+                    missing[example.photo][key] = query
         if missing:
-            model = detector.Detector(config.vision, choose_device(config.train.device))
             with progress_bar("Detecting", "photos", len(missing)) as bar:
-                for photo, queries in missing.items():
-                    found = model.find(model.see(open_photo(paths[photo])), list(queries.values()))
-                    store.add(dict(zip(queries, found, strict=True)), maker)
+                for photo, asked in missing.items():
+                    found = detect(open_photo(corpus.paths[photo]), [*asked.values()])
+                    store.add(dict(zip(asked, found, strict=True)), maker)
                     bar.update()
-    for sentence in sentences:
-        asked = detector.queries(sentence.source, sentence.phrases)
-        found = [store[f"{sentence.photo_id} {query}"] for query in asked]
-        sentence.phrases = detector.with_boxes(sentence.phrases, found, config.vision)
+    for example in examples:
+        found = [store[key] for key, _ in queries(example)]
+        yield detector.with_boxes(example.phrases or (), found, config.vision)

@@ -1,15 +1,14 @@
 """Hiding source words, so that only the photo can supply them (Caglayan et al. 2019)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gmnmt.batch import Graph
 from gmnmt.config import HideConfig
-from gmnmt.constants import MASK
-from gmnmt.text.codec import Side
-from gmnmt.text.subwords import join_subwords, word_of_each
-from gmnmt.vision.phrases import tag_words
+from gmnmt.graph import Graph
+from gmnmt.text.words import Word, words_of
+from gmnmt.vision.phrases import are_nouns
 
 # The word lists of Li et al. (2022).
 COLOURS = frozenset((
@@ -22,38 +21,35 @@ PEOPLE = frozenset(("man", "woman", "boy", "girl", "people", "men"))
 @dataclass(frozen=True)
 class Masker:
     config: HideConfig
-    side: Side
+    mask: int  # the id that stands for a hidden subword
 
     def _chance(self, word: str) -> float:
-        config = self.config
-        return (
-            config.colours
-            if word in COLOURS
-            else config.people
-            if word in PEOPLE
-            else config.others
-        )
+        if word in COLOURS:
+            return self.config.colours
+        return self.config.people if word in PEOPLE else self.config.others
 
-    def choose(self, graph: Graph, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """[words] whether each is hidden, and [subwords] the word of each."""
-        subwords = self.side.vocabulary.decode(graph.tokens[:-1].tolist())
-        words, word_of = join_subwords(subwords), np.array(word_of_each(subwords), int)
-        whole_photo = len(graph.nodes) > 0 and not len(graph.edges)  # It serves every word.
-        allowed = np.full(len(words), whole_photo or not self.config.only_with_box)
-        allowed[word_of[graph.edges[:, 0]]] = True
-        hidden = allowed & (rng.random(len(words)) < [self._chance(word) for word in words])
-        if self.config.nouns and words:
-            nouns = allowed & [tag.startswith("NN") for _, tag in tag_words(words)]
-            hidden[rng.permutation(np.flatnonzero(nouns))[: self.config.nouns]] = True
-        return hidden, word_of
+    def choose(self, graph: Graph, rng: np.random.Generator) -> list[Word]:
+        config, words = self.config, words_of(graph.text)
+        allowed = np.ones(len(words), bool)
+        if config.only_with_box and len(graph.edges):  # Without edges the photo serves every word.
+            starts, stops = np.array([word[1:] for word in words]).T[:, :, None]
+            joined = graph.spans[graph.edges[:, 0]]
+            allowed = ((joined[:, 0] < stops) & (joined[:, 1] > starts)).any(1)
+        hidden = allowed & (rng.random(len(words)) < [self._chance(word.text) for word in words])
+        if config.nouns and words:
+            hidden[rng.permutation(np.flatnonzero(allowed & are_nouns(words)))[: config.nouns]] = (
+                True
+            )
+        return [words[place] for place in np.flatnonzero(hidden)]
+
+    def hide(self, graph: Graph, words: Sequence[Word]) -> Graph:
+        """Each subword of a hidden word becomes one mask token, so the edges still hold."""
+        if not words:
+            return graph
+        hidden = np.any([graph.covering(word.start, word.stop) for word in words], 0)
+        return replace(graph, tokens=np.where(hidden, self.mask, graph.tokens))
 
     def __call__(self, graph: Graph, rng: np.random.Generator) -> Graph:
-        """Each subword of a hidden word becomes one mask token, so the edges still hold."""
-        config = self.config
-        hides = config.colours or config.people or config.others or config.nouns
-        if not hides or (config.only_with_box and not len(graph.nodes)):
+        if not self.config.hides or (self.config.only_with_box and not len(graph.nodes)):
             return graph
-        hidden, word_of = self.choose(graph, rng)
-        return replace(
-            graph, tokens=np.where(np.append(hidden[word_of], False), MASK, graph.tokens)
-        )
+        return self.hide(graph, self.choose(graph, rng))

@@ -60,17 +60,23 @@ class Multi30k:
             raise InputError(f"{self.folder} is not a copy of Multi30k: it has no {name}")
         return path
 
-    def translations(self, source: str, target: str) -> dict[str, Split]:
-        """Task 1: training, validation and each test set that has both languages."""
+    def translations(self, source: str, target: str, raw: bool = False) -> dict[str, Split]:
+        """Task 1: training, validation and each test set that has both languages.
+
+        The sentences are the tokenised ones, or with `raw` as people wrote them. Either way the
+        tokenised ones are the references.
+        """
         if source == target or not {source, target} <= set(LANGUAGES):
             raise InputError(f"Multi30k pairs two of {', '.join(LANGUAGES)}, not {source}-{target}")
         splits = {}
         for name in ("train", "val", *_TEST_SETS):
-            texts = [f"data/task1/tok/{name}.lc.norm.tok.{side}" for side in (source, target)]
-            if name not in _TEST_SETS or all(map(self._has, texts)):
-                sources, targets = map(self._file, texts)
+            tokenized = [f"data/task1/tok/{name}.lc.norm.tok.{side}" for side in (source, target)]
+            ordinary = [f"data/task1/raw/{name}.{side}.gz" for side in (source, target)]
+            if name not in _TEST_SETS or all(map(self._has, tokenized)):
+                sources, targets = map(self._file, ordinary if raw else tokenized)
                 photos = self._file(f"data/task1/image_splits/{name}.txt")
-                splits[name] = read_parallel(sources, [targets], photos, tokenized=True)
+                split = read_parallel(sources, [targets], photos, tokenized=not raw)
+                splits[name] = replace(split, references=read_lines(self._file(tokenized[1])))
         cased = read_lines(self._file(f"data/task1/raw/train.{target}.gz"))
         return {**splits, "train": replace(splits["train"], cased=cased)}
 

@@ -1,48 +1,52 @@
-"""The folder that `prepare` and `import` write: a text codec, and each split's examples."""
+"""The folder that `prepare` and `import` write: a tokenizer, and each split's rows."""
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from gmnmt.config import NAME, View
+from gmnmt.constants import END
 from gmnmt.errors import InputError
 from gmnmt.files import (
     digest,
     expecting_whole,
     file_digest,
     read_versioned,
-    stream_lines,
     write_json,
     write_lines,
 )
-from gmnmt.text.codec import TextCodec
-from gmnmt.vision.phrases import Phrase
+from gmnmt.graph import Graph, Phrase
+from gmnmt.text.kinds import load_tokenizer, save_tokenizer
+from gmnmt.text.subwords import join_subwords, subword_spans
+from gmnmt.text.tokenizer import Tokenizer
 from gmnmt.vision.store import FeatureStore
 
-FORMAT = 1
+FORMAT = 2
+_ROWS_IN_MEMORY = 50_000
 
 
-class Example(NamedTuple):
-    source: Sequence[int]  # subword ids, without the end token
-    target: Sequence[int]
-    references: Sequence[str] = ()  # tokenised; none in the training split
+class Row(NamedTuple):
+    graph: Graph  # without its nodes, which the feature store has
+    target: np.ndarray  # subword ids, without start and end
+    references: Sequence[str] = ()  # as they are scored; none in the training split
     photo: str = ""  # its name, or blank if the photo is missing
     photo_id: str = ""  # a hash of its content, or the name if features were imported
     boxes_id: str = ""  # blank without boxes
-    edges: Sequence[Sequence[int]] = ()  # (subword, box)
-    phrases: Sequence[Phrase] = ()
 
     @property
     def detected(self) -> bool:
         """Whether the boxes are the detector's, not people's."""
-        return any(phrase.scores for phrase in self.phrases)
+        return any(phrase.scores for phrase in self.graph.phrases)
 
     def key(self, view: View | None, grid: int | str) -> str | None:
-        """Where the store keeps this example's visual nodes, if it has any."""
+        """Where the store keeps this row's visual nodes, if it has any."""
         if not (view and self.photo_id) or (view == "boxes" and not self.boxes_id):
             return None
         return feature_key(self.photo_id, view, self.boxes_id if view == "boxes" else grid)
@@ -52,22 +56,89 @@ def feature_key(photo_id: str, view: View, detail: object = "") -> str:
     return f"{photo_id} {view}" if view == "photo" else f"{photo_id} {view} {detail}"
 
 
+def _pairs(values: Any) -> np.ndarray:
+    return np.array(values, np.int64).reshape(-1, 2)
+
+
+def _as_line(row: Row) -> str:
+    graph = row.graph
+    arrays = (
+        part.ravel().tolist() for part in (graph.tokens, graph.edges, graph.spans, row.target)
+    )
+    fields = [*arrays, graph.text, graph.phrases, graph.cuts, *row[2:]]
+    return json.dumps(fields, separators=(",", ":"), ensure_ascii=False)
+
+
+def _from_fields(fields: list[Any]) -> Row:
+    tokens, edges, spans, target, text, phrases, cuts, *rest = fields
+    graph = Graph(
+        np.array(tokens, np.int64),
+        edges=_pairs(edges),
+        text=text,
+        spans=_pairs(spans),
+        phrases=[Phrase(*phrase) for phrase in phrases],
+        cuts=cuts,
+    )
+    return Row(graph, np.array(target, np.int64), *rest)
+
+
+def graph_of_subwords(ids: Sequence[int], subwords: Sequence[str], edges: Any = ()) -> Graph:
+    """For text that came in subword-nmt's subwords, and so has no other form."""
+    text, spans = " ".join(join_subwords(subwords)), _pairs([*subword_spans(subwords), (0, 0)])
+    return Graph(np.array([*ids, END]), edges=_pairs(edges), text=text, spans=spans)
+
+
+def _from_version_1(fields: list[Any], tokens: Sequence[str]) -> Row:
+    """It kept no text, and counted a phrase's place in words."""
+    source, target, *rest, edges, phrases = fields
+    graph = graph_of_subwords(source, [tokens[index] for index in source], edges)
+    words = [word.span() for word in re.finditer(r"\S+", graph.text)]
+    placed = [
+        Phrase(words[start][0], words[stop - 1][1], *boxes) for start, stop, *boxes in phrases
+    ]
+    return Row(replace(graph, phrases=placed), np.array(target, np.int64), *rest)
+
+
+class _Rows(Sequence[Row]):
+    """A split's file, of which only the rows in recent use are in memory."""
+
+    def __init__(self, path: Path, parse: Callable[[list[Any]], Row]) -> None:
+        with open(path, "rb") as file:
+            starts = np.fromiter(map(len, file), np.int64).cumsum()
+        self._starts, self._parse = np.append(0, starts), parse
+        self._bytes = np.asarray(np.memmap(path, np.uint8, "r"))
+        self._read = lru_cache(_ROWS_IN_MEMORY)(self._read_anew)
+
+    def _read_anew(self, number: int) -> Row:
+        line = self._bytes[self._starts[number] : self._starts[number + 1]]
+        return self._parse(json.loads(line.tobytes()))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, number: Any) -> Any:
+        return self._read(range(len(self))[number])
+
+
 def write_prepared(
-    folder: Path, codec: TextCodec, splits: Mapping[str, Sequence[Example]], **notes: Any
+    folder: Path, tokenizer: Tokenizer, splits: Mapping[str, Iterable[Row]], **notes: Any
 ) -> None:
-    codec.save(folder)
-    for name, examples in splits.items():
-        rows = (json.dumps(example, separators=(",", ":")) for example in examples)
-        write_lines(folder / f"{name}.jsonl", rows)
-    coverage = {
-        name: {
-            "sentences": len(examples),
-            "with_photo": sum(bool(example.photo_id) for example in examples),
-            "with_boxes": sum(bool(example.boxes_id) for example in examples),
-            "with_detected_boxes": sum(example.detected for example in examples),
-        }
-        for name, examples in splits.items()
-    }
+    """`notes` are read last, so they may count what happens while the rows are made."""
+    coverage: dict[str, Counter[str]] = {name: Counter() for name in splits}
+
+    def counted(name: str) -> Iterator[str]:
+        for row in splits[name]:
+            coverage[name].update(
+                sentences=1,
+                with_photo=int(bool(row.photo_id)),
+                with_boxes=int(bool(row.boxes_id)),
+                with_detected_boxes=int(row.detected),
+            )
+            yield _as_line(row)
+
+    save_tokenizer(tokenizer, folder)
+    for name in splits:
+        write_lines(folder / f"{name}.jsonl", counted(name))
     hashes = {path.name: file_digest(path) for path in sorted(folder.glob("*.json*"))}
     manifest = {"format": FORMAT, "coverage": coverage, "hashes": hashes, **notes}
     write_json(folder / "prepared.json", manifest)
@@ -78,24 +149,37 @@ class Prepared:
     folder: Path
     manifest: dict[str, Any]
     store: FeatureStore | None = None
-    _examples: dict[str, list[Example]] = field(default_factory=dict)
+    trusted: Collection[str] = ()  # plug-ins that the user has named
+    _rows: dict[str, _Rows] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, folder: Path, features: Path | None = None) -> Self:
+    def open(
+        cls, folder: Path, features: Path | None = None, trusted: Collection[str] = ()
+    ) -> Self:
         manifest = read_versioned(folder / "prepared.json", "prepared data", FORMAT)
         with expecting_whole(folder / "prepared.json"):
             # Split names become file names in a run's folder.
             if strange := [name for name in manifest["coverage"] if not re.match(NAME, name)]:
                 raise ValueError(f"a split is called {strange[0]}")
-        return cls(folder, manifest, FeatureStore(features) if features else None)
+        return cls(folder, manifest, FeatureStore(features) if features else None, trusted)
 
     @cached_property
-    def codec(self) -> TextCodec:
-        return TextCodec.load(self.folder)
+    def codec(self) -> Tokenizer:
+        """The tokenizer that encoded it."""
+        return load_tokenizer(self.folder, self.trusted)
 
     @property
     def coverage(self) -> dict[str, dict[str, int]]:
         return dict(self.manifest["coverage"])
+
+    @property
+    def held_out(self) -> list[str]:
+        return [split for split in self.coverage if split != "train"]
+
+    @property
+    def tokenized(self) -> bool:
+        """Whether its references are in the form of Multi30k's `lc.norm.tok` files."""
+        return bool(self.manifest.get("tokenized", True))
 
     @property
     def digest(self) -> str:
@@ -106,19 +190,23 @@ class Prepared:
         text = (
             f"{split}: {sentences:,} sentences, {photos:,} with a photo ({photos / sentences:.0%})"
         )
-        if boxes:
-            text += f", {boxes:,} with boxes"
-        return f"{text} ({detected:,} from the detector)" if detected else text
+        text += f", {boxes:,} with boxes" * bool(boxes)
+        text += f" ({detected:,} from the detector)" * bool(detected)
+        if split == "train" and (left_out := self.manifest.get("left_out")):
+            text += "; left out: " + ", ".join(f"{n:,} {cause}" for cause, n in left_out.items())
+        return text
 
-    def examples(self, split: str) -> list[Example]:
+    def rows(self, split: str) -> Sequence[Row]:
         if split not in self.coverage:
             raise InputError(f"there is no split {split}, only {', '.join(self.coverage)}")
-        if split not in self._examples:
+        if split not in self._rows:
             path = self.folder / f"{split}.jsonl"
             if file_digest(path) != self.manifest["hashes"][path.name]:
                 raise InputError(f"{path} has changed since it was made: delete {self.folder}")
-            rows = map(json.loads, stream_lines(path, limit=2**24))
-            self._examples[split] = [
-                Example._make([*row[:-1], [Phrase(*phrase) for phrase in row[-1]]]) for row in rows
-            ]
-        return self._examples[split]
+            self._rows[split] = _Rows(path, self._parse)
+        return self._rows[split]
+
+    def _parse(self, fields: list[Any]) -> Row:
+        if self.manifest["format"] == 1:
+            return _from_version_1(fields, self.codec.source_tokens)
+        return _from_fields(fields)

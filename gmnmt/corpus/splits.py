@@ -1,4 +1,4 @@
-"""A corpus as it was read, before any tokenising."""
+"""A part of a corpus as it was read, before any tokenising."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,25 +6,29 @@ from pathlib import Path
 from typing import Self
 
 from gmnmt.files import read_aligned
+from gmnmt.graph import Example
 from gmnmt.vision.photos import photo_name
 
 
 @dataclass(frozen=True)
 class Split:
     origin: str  # what to call it in a message
-    sources: list[str]  # blank when captioning
-    targets: list[list[str]]  # for each sentence its references
-    photos: list[str]  # blank where there is none
-    tokenized: bool
-    cased: list[str]  # target text as people write it
+    examples: list[Example]
+    tokenized: bool = False
+    cased: Sequence[str] = ()  # for tokenised text, the target's as people write it, if known
+    references: Sequence[str] = ()  # tokenised, if the corpus's protocol says to score so
+
+    @property
+    def sources(self) -> list[str]:
+        return [example.source for example in self.examples]
+
+    @property
+    def targets(self) -> list[str]:
+        return [target for example in self.examples for target in example.targets]
 
     def select(self, rows: Sequence[int]) -> Self:
-        return replace(
-            self,
-            sources=[self.sources[row] for row in rows],
-            targets=[self.targets[row] for row in rows],
-            photos=[self.photos[row] for row in rows],
-        )
+        references = self.references and [self.references[row] for row in rows]
+        return replace(self, examples=[self.examples[row] for row in rows], references=references)
 
 
 def read_parallel(
@@ -32,11 +36,9 @@ def read_parallel(
 ) -> Split:
     files = read_aligned(filter(None, (source, *targets, photos)))
     blank = [""] * len(files[targets[0]])
-    return Split(
-        origin=str(source or targets[0]),
-        sources=files[source] if source else blank,
-        targets=[list(row) for row in zip(*(files[path] for path in targets), strict=True)],
-        photos=[photo_name(line) for line in files[photos]] if photos else blank,
-        tokenized=tokenized,
-        cased=[line for path in targets for line in files[path]],
+    columns = (
+        files[source] if source else blank,
+        zip(*(files[path] for path in targets), strict=True),
+        map(photo_name, files[photos]) if photos else blank,
     )
+    return Split(str(source or targets[0]), [*map(Example, *columns)], tokenized)

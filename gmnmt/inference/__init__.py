@@ -1,6 +1,7 @@
 """Using a trained model."""
 
 from gmnmt.inference.captioner import Caption, Captioner
-from gmnmt.inference.translator import Candidate, Translation, Translator
+from gmnmt.inference.engine import Candidate
+from gmnmt.inference.translator import Translation, Translator
 
 __all__ = ["Candidate", "Caption", "Captioner", "Translation", "Translator"]

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 import torch
 
-from gmnmt.batch import Graph
 from gmnmt.constants import END
 from gmnmt.errors import InputError
+from gmnmt.graph import Graph
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.viewer import Viewer
-from gmnmt.vision.photos import Photo
+from gmnmt.vision.photos import Photo, open_photo
 
 _PHOTOS_A_BATCH = 8
 
@@ -54,15 +54,27 @@ class Captioner:
         seed: int = 1,
     ) -> Iterator[Caption]:
         """As `caption`, with each token's log-probability, and yielded as they are made."""
-        if isinstance(images, str) or not isinstance(images, Sequence):
+        if isinstance(images, str | bytes) or not isinstance(images, Sequence):
             raise InputError("images must be a list of paths or Pillow images")
         rules = self.engine.rules(beam=beam, temperature=temperature)
-        codec = self.engine.model.codec
-        generator = torch.Generator().manual_seed(seed % 2**63)
-        for start in range(0, len(images), _PHOTOS_A_BATCH):
-            sights = self.viewer.look_at_all(images[start : start + _PHOTOS_A_BATCH])
-            graphs = [Graph(np.array([END]), sight.nodes()) for sight in sights]
+        tokenizer, generator = self.engine.model.tokenizer, torch.Generator()
+        generator.manual_seed(seed % 2**63)
+        for photos in _readable(images):
+            graphs = [
+                Graph(np.array([END]), sight.nodes()) for sight in self.viewer.look_at_all(photos)
+            ]
             for best, *_ in self.engine.search(graphs, rules, generator):
-                text = codec.ordinary_text(codec.target.decode(best.tokens))
-                tokens = codec.target.vocabulary.decode([*best.tokens, END])
-                yield Caption(text, tokens, best.log_probs)
+                tokens = [tokenizer.target_tokens[token] for token in (*best.tokens, END)]
+                yield Caption(tokenizer.decode(best.tokens), tokens, best.log_probs)
+
+
+def _readable(images: Sequence[Photo]) -> Iterator[list[Photo]]:
+    """Batches of opened photos. Those before a faulty one come out before its error."""
+    for start in range(0, len(images), _PHOTOS_A_BATCH):
+        opened: list[Photo] = []
+        try:
+            opened.extend(map(open_photo, images[start : start + _PHOTOS_A_BATCH]))
+        except InputError:
+            yield from [opened] * bool(opened)
+            raise
+        yield opened

@@ -1,25 +1,28 @@
 """Searching and rescoring many graphs, in batches, with results in the order given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 
-from gmnmt.batch import Graph, collate
-from gmnmt.checkpoint import SHIPPED, Model
+from gmnmt import fast
 from gmnmt.config import Precision, SearchConfig
 from gmnmt.config_files import validate
-from gmnmt.constants import PAD, START, UNK
 from gmnmt.corpus.batching import token_batches
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.errors import InputError
+from gmnmt.fast.cores import map_on_cores, worker_count
+from gmnmt.graph import Graph
 from gmnmt.hardware import autocast, choose_device, choose_dtype
+from gmnmt.runs.model import SHIPPED, Model
 from gmnmt.search import Hypothesis, search
-from gmnmt.workers import map_on_cores, worker_count
+from gmnmt.text.sentences import join_sentences
+from gmnmt.text.tokenized import for_text
 
 _SENTENCES_A_BATCH = {"cpu": 256, "cuda": 2048}
 _TYPICAL_LENGTH, _TYPICAL_BEAM = 20, 5
@@ -30,11 +33,18 @@ _RESCORING_BEAM = _TYPICAL_LENGTH
 Graphs = Dataset | Sequence[Graph]
 
 
-def _source_lengths(graphs: Graphs) -> np.ndarray:
-    """With the end token. A dataset knows them without reading its features from disk."""
-    if isinstance(graphs, Dataset):
-        return graphs.lengths()[:, 0]
-    return np.array([len(graph.tokens) for graph in graphs])
+class Candidate(NamedTuple):
+    text: str
+    score: float
+
+
+def _outlines(graphs: Graphs) -> Sequence[Graph]:
+    """A dataset knows all of its graphs but their nodes without reading features from disk."""
+    return [row.graph for row in graphs.rows] if isinstance(graphs, Dataset) else graphs
+
+
+def _lengths(graphs: Sequence[Graph]) -> np.ndarray:
+    return np.array([len(graph.tokens) for graph in graphs], int)
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,14 @@ class Engine:
     def device(self) -> torch.device:
         return torch.device(next(self.model.network.parameters()).device)
 
+    @cached_property
+    def _network(self) -> Any:
+        return fast.accelerated(self.model.network)
+
+    @cached_property
+    def _collate(self) -> fast.Collator:
+        return fast.Collator(self.model.network, self.model.tokenizer.specials)
+
     def _batches(self, lengths: np.ndarray, beam: int, workers: int = 1) -> list[list[int]]:
         """Long sentences and wide beams make batches smaller, so that memory stays flat."""
         most = self.batch_size or _SENTENCES_A_BATCH[self.device.type]
@@ -83,42 +101,80 @@ class Engine:
             rows.tolist() for rows in token_batches(lengths, order, most * _TYPICAL_LENGTH, most)
         ]
 
-    def search(
-        self, graphs: Graphs, rules: SearchConfig, generator: torch.Generator | None = None
+    def _search(
+        self,
+        fetch: Callable[[int], Graph],
+        lengths: np.ndarray,
+        rules: SearchConfig,
+        generator: torch.Generator | None = None,
     ) -> list[list[Hypothesis]]:
-        network, device, lengths = self.model.network, self.device, _source_lengths(graphs)
+        network, collate, device = self._network, self._collate, self.device
 
         @torch.inference_mode()
         def search_rows(rows: list[int]) -> list[list[Hypothesis]]:
             with autocast(device, self.dtype):
-                memory = network.encode(collate([graphs[row] for row in rows]).to(device))
-                return search(network, memory, lengths[rows], rules, (UNK, PAD, START), generator)
+                memory = network.encode(collate([*map(fetch, rows)]).to(device))
+                return search(network, memory, lengths[rows], rules, collate.specials, generator)
 
         # Samples repeat only if they are drawn in one order.
-        shared = device.type == "cpu" and not rules.temperature
+        shared = device.type == "cpu" and collate.known and not rules.temperature
         batches = self._batches(lengths, rules.beam, worker_count() if shared else 1)
         found = map_on_cores(search_rows, batches) if shared else map(search_rows, batches)
         by_row = dict(zip(chain(*batches), chain(*found), strict=True))
-        return [by_row[row] for row in range(len(graphs))]
+        return [by_row[row] for row in range(len(lengths))]
 
-    def best_lines(self, graphs: Graphs, rules: SearchConfig | None = None) -> list[str]:
-        """The best output for each graph, tokenised. A blank source gives a blank line."""
-        found = self.search(graphs, rules or self.model.spec.search)
-        blanks = (_source_lengths(graphs) == 1) & (self.model.spec.model.task == "translation")
-        return [
-            "" if blank else " ".join(self.model.codec.target.decode(best.tokens))
-            for blank, (best, *_) in zip(blanks, found, strict=True)
+    def search(
+        self, graphs: Sequence[Graph], rules: SearchConfig, generator: torch.Generator | None = None
+    ) -> list[list[Hypothesis]]:
+        """Each graph's best hypotheses, taking it as one sentence."""
+        return self._search(graphs.__getitem__, _lengths(graphs), rules, generator)
+
+    def translate(
+        self, graphs: Graphs, rules: SearchConfig, tokenized: bool = False
+    ) -> list[list[Candidate]]:
+        """Each line's best texts, made a sentence at a time. A blank line gives a blank text."""
+        tokenizer = for_text(self.model.tokenizer, tokenized)
+        captioning = self.model.spec.model.task == "captioning"
+        places = [
+            (row, number, sentence)
+            for row, line in enumerate(_outlines(graphs))
+            for number, sentence in enumerate(line.sentences() if line.text or captioning else ())
         ]
+
+        def fetch(place: int) -> Graph:
+            row, number, sentence = places[place]
+            return graphs[row].sentences()[number] if isinstance(graphs, Dataset) else sentence
+
+        found = self._search(fetch, _lengths([sentence for *_, sentence in places]), rules)
+        lines = [[Candidate("", 0.0)] for _ in range(len(graphs))]
+        for (row, *_), hypotheses in zip(places, found, strict=True):
+            texts = [Candidate(tokenizer.decode(h.tokens), h.score) for h in hypotheses]
+            joined = [
+                Candidate(join_sentences([before.text, text]), before.score + score)
+                for before in lines[row]
+                for text, score in texts
+            ]
+            lines[row] = sorted(joined, key=lambda candidate: -candidate.score)[: rules.nbest]
+        return lines
+
+    def best_lines(
+        self, graphs: Graphs, rules: SearchConfig | None = None, tokenized: bool | None = None
+    ) -> list[str]:
+        """By default, a dataset's lines come in the form of its references."""
+        if tokenized is None:
+            tokenized = isinstance(graphs, Dataset) and graphs.tokenized
+        found = self.translate(graphs, rules or self.model.spec.search, tokenized)
+        return [best.text for best, *_ in found]
 
     @torch.inference_mode()
     def log_probs(self, graphs: Graphs, targets: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each given target, the log-probability of each token and of the end."""
-        network, device = self.model.network, self.device
         results: list[Any] = [None] * len(graphs)
-        for rows in self._batches(_source_lengths(graphs), _RESCORING_BEAM):
+        lengths = np.maximum(_lengths(_outlines(graphs)), [len(target) for target in targets])
+        for rows in self._batches(lengths, _RESCORING_BEAM):
             wanted = [targets[row] for row in rows]
-            batch = collate([graphs[row] for row in rows], wanted).to(device)
-            gold = network.log_probs(batch).gather(1, batch.gold[:, None])[:, 0].cpu()
+            batch = self._collate([graphs[row] for row in rows], wanted).to(self.device)
+            gold = self._network.log_probs(batch).gather(1, batch.gold[:, None])[:, 0].cpu()
             parts = gold.split([len(target) + 1 for target in wanted])
             for row, part in zip(rows, parts, strict=True):
                 results[row] = part.numpy()

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from gmnmt.config import SearchConfig
-from gmnmt.errors import InputError
-from gmnmt.files import aligned, read_lines, stream_lines
+from gmnmt.errors import InputError, LineError
+from gmnmt.files import aligned, decoded_lines, read_lines, stream_lines
 from gmnmt.inference.translator import Translation, Translator
 from gmnmt.vision.photos import PhotoFolders, photo_name
 
@@ -35,7 +35,9 @@ class Inputs:
         beside = [path for path in (self.photo_list, self.phrases) if path]
         if not beside:
             return stream_lines(self.text), [], []
-        whole = {path: read_lines(path) for path in (self.text, *beside)}
+        # A faulty line is named once those before it have been translated.
+        whole = {self.text: list(decoded_lines(self.text))}
+        whole |= {path: read_lines(path) for path in beside}
         files = aligned(whole)
         photos = self._find(files[self.photo_list]) if self.photo_list else []
         given = enumerate(files[self.phrases], 1) if self.phrases else ()
@@ -95,13 +97,18 @@ def translate_file(
     each_photo, each_phrases = chain(photos, repeat(inputs.photo)), chain(phrases, repeat(None))
     first_line = 1
     for window in windows(lines, _LINES_A_WINDOW):
-        yield translator.details(
-            window,
-            list(islice(each_photo, len(window))),
-            phrases=list(islice(each_phrases, len(window))),
-            beam=rules.beam,
-            nbest=rules.nbest,
-            tokenized=tokenized,
-            first_line=first_line,
-        )
+        try:
+            found = translator.details(
+                window,
+                list(islice(each_photo, len(window))),
+                phrases=list(islice(each_phrases, len(window))),
+                beam=rules.beam,
+                nbest=rules.nbest,
+                tokenized=tokenized,
+                first_line=first_line,
+            )
+        except LineError as error:
+            yield error.finished
+            raise InputError(f"{inputs.text or 'standard input'}: {error}") from error
+        yield found
         first_line += len(window)

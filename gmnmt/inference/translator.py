@@ -2,39 +2,55 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from gmnmt.config import Precision
-from gmnmt.errors import InputError
-from gmnmt.inference.engine import Engine
-from gmnmt.inference.sentences import GivenBoxes, Sentence, add_photos, read_line
+from gmnmt.constants import MAX_SENTENCE_SUBWORDS
+from gmnmt.errors import InputError, LineError
+from gmnmt.graph import Graph, Phrase
+from gmnmt.inference.engine import Candidate, Engine
+from gmnmt.inference.reading import checked, read_graphs
 from gmnmt.inference.viewer import Viewer
-from gmnmt.search import Hypothesis
+from gmnmt.text.tokenized import for_text
+from gmnmt.text.tokenizer import Tokenizer
 from gmnmt.vision.photos import Photo
+from gmnmt.vision.phrases import GivenBoxes
 
 Photos = Sequence["Photo | None"] | None
 Phrases = Sequence[GivenBoxes | None] | None
 
 
-class Candidate(NamedTuple):
+class Sentence(NamedTuple):
+    """What the model saw."""
+
     text: str
-    score: float
+    phrases: Sequence[Phrase]
+    graph: Graph
 
 
 @dataclass(frozen=True)
 class Translation:
     nbest: list[Candidate]
-    sentences: list[Sentence]  # what the model saw: words, phrases with boxes, and graphs
+    graph: Graph  # of the whole line
 
     @property
     def text(self) -> str:
         return self.nbest[0].text
 
+    @property
+    def sentences(self) -> list[Sentence]:
+        return [Sentence(g.text, g.phrases, g) for g in self.graph.sentences() if g.text]
+
 
 def _require_one_each(count: int, **lists: object) -> None:
     for name, items in lists.items():
-        if items is not None and (isinstance(items, str) or not isinstance(items, Sequence)):
+        if items is not None and (
+            isinstance(items, str | bytes) or not isinstance(items, Sequence)
+        ):
             raise InputError(f"{name} must be a list, with an item for each sentence")
         if isinstance(items, Sequence) and len(items) != count:
             raise InputError(f"there are {count:,} sentences, but {len(items):,} {name}")
@@ -42,7 +58,7 @@ def _require_one_each(count: int, **lists: object) -> None:
 
 class Translator:
     def __init__(self, engine: Engine) -> None:
-        self.engine, self.codec, self.viewer = engine, engine.model.codec, Viewer(engine)
+        self.engine, self.viewer = engine, Viewer(engine)
 
     @classmethod
     def load(
@@ -81,12 +97,13 @@ class Translator:
     ) -> list[Translation]:
         """As `translate`, with n-best lists, scores and graphs."""
         rules = self.engine.rules(beam=beam, nbest=nbest)
-        lines = self._read(sentences, images, phrases, tokenized, first_line, split=True)
-        found = iter(self.engine.search([s.graph for line in lines for s in line], rules))
-        return [
-            Translation(self._join([next(found) for _ in line], nbest, tokenized), line)
-            for line in lines
-        ]
+        graphs, fault = self._read(sentences, images, phrases, tokenized, first_line)
+        found = [*map(Translation, self.engine.translate(graphs, rules, tokenized), graphs)]
+        if fault:
+            error = LineError(str(fault))
+            error.finished = found
+            raise error from fault
+        return found
 
     def score(
         self,
@@ -98,13 +115,22 @@ class Translator:
     ) -> list[float]:
         """The mean log-probability of the tokens of each given translation."""
         _require_one_each(len(sentences), translations=translations)
-        lines = self._read(sentences, images, None, tokenized, first_line=1, split=False)
-        targets = [
-            read_line(text, number, self.codec.target, tokenized, split=False)[0].graph.tokens[:-1]
-            for number, text in enumerate(translations, 1)
-        ]
-        log_probs = self.engine.log_probs([line[0].graph for line in lines], targets)
-        return [float(row.mean()) for row in log_probs]
+        graphs, fault = self._read(sentences, images, None, tokenized)
+        if fault:
+            raise fault
+        encode, targets = self._tokenizers[tokenized].encode_target, []
+        for number, (graph, text) in enumerate(zip(graphs, translations, strict=True), 1):
+            targets.append(np.array(encode(checked(text, number)), np.int64))
+            if max(graph.subwords, len(targets[-1])) > MAX_SENTENCE_SUBWORDS:
+                raise InputError(
+                    f"line {number}, or its translation, is over the limit of "
+                    f"{MAX_SENTENCE_SUBWORDS} subwords"
+                )
+        return [float(row.mean()) for row in self.engine.log_probs(graphs, targets)]
+
+    @cached_property
+    def _tokenizers(self) -> dict[bool, Tokenizer]:
+        return {form: for_text(self.engine.model.tokenizer, form) for form in (False, True)}
 
     def _read(
         self,
@@ -112,30 +138,13 @@ class Translator:
         images: Photos,
         phrases: Phrases,
         tokenized: bool,
-        first_line: int,
-        split: bool,
-    ) -> list[list[Sentence]]:
+        first_line: int = 1,
+    ) -> tuple[list[Graph], InputError | None]:
         if isinstance(sentences, str):
             raise InputError("sentences must be a list of strings, not one string")
-        side = self.codec.source
-        lines = [
-            read_line(s, n, side, tokenized, split) for n, s in enumerate(sentences, first_line)
-        ]
+        lines = list(sentences)
         _require_one_each(len(lines), images=images, phrases=phrases)
-        none = [None] * len(lines)
-        add_photos(lines, images or none, phrases or none, self.viewer, side.language, first_line)
-        return lines
-
-    def _join(self, parts: list[list[Hypothesis]], nbest: int, tokenized: bool) -> list[Candidate]:
-        """The best ways to translate a line, given those of each of its sentences."""
-        write = " ".join if tokenized else self.codec.ordinary_text
-        best = [Candidate("", 0.0)]
-        for hypotheses in parts:
-            texts = [(write(self.codec.target.decode(h.tokens)), h.score) for h in hypotheses]
-            joined = [
-                Candidate(f"{before.text} {text}".strip(), before.score + score)
-                for before in best
-                for text, score in texts
-            ]
-            best = sorted(joined, key=lambda candidate: -candidate.score)[:nbest]
-        return best
+        none, tokenizer = [None] * len(lines), self._tokenizers[tokenized]
+        return read_graphs(
+            lines, images or none, phrases or none, tokenizer, self.viewer, first_line
+        )

@@ -1,5 +1,6 @@
 """Visual nodes from a raw photo, with the vision models that a model was trained on."""
 
+import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmnmt.errors import InputError
+from gmnmt.graph import Box, Phrase
 from gmnmt.inference.engine import Engine
 from gmnmt.models.encoders import view_of
-from gmnmt.vision import detector
+from gmnmt.vision.detector import Detector, Seen, queries, with_boxes
 from gmnmt.vision.extractor import Extractor, PhotoFeatures, made_by
 from gmnmt.vision.photos import Photo, open_photo, photo_key
-from gmnmt.vision.phrases import Phrase, all_boxes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -27,6 +28,7 @@ class Viewer:
         self._model, self._device = engine.model, engine.device
         self.config = engine.model.spec.vision
         self.view = view_of(engine.model.spec.model) if engine.model.spec.feature_size else None
+        self._loading = threading.Lock()
         self._last: tuple[Hashable, Sight] | None = None
 
     @cached_property
@@ -38,15 +40,22 @@ class Viewer:
         return Extractor(self.config, self._device)
 
     @cached_property
-    def detector(self) -> detector.Detector:
-        return detector.Detector(self.config, self._device)
+    def _detector(self) -> Detector:
+        return Detector(self.config, self._device)
+
+    @property
+    def detector(self) -> Detector:
+        with self._loading:
+            return self._detector
 
     @cached_property
     def _made_by(self) -> dict[str, object]:
         return made_by(self.config)
 
     def look_at_all(self, photos: Sequence[Photo]) -> list["Sight"]:
-        extractor, images = self._extractor, [open_photo(photo) for photo in photos]
+        with self._loading:
+            extractor = self._extractor
+        images = [open_photo(photo) for photo in photos]
         features = extractor(images)
         self._model.require_features(self._made_by, len(features[0].whole))
         return [Sight(self, *seen) for seen in zip(images, features, strict=True)]
@@ -55,10 +64,10 @@ class Viewer:
         """The last file is remembered, so a stream of sentences about it encodes it once."""
         if not isinstance(photo, str | Path):
             return self.look_at_all([photo])[0]
-        key = photo_key(photo)
-        if self._last is None or self._last[0] != key:
-            self._last = key, self.look_at_all([photo])[0]
-        return self._last[1]
+        key, last = photo_key(photo), self._last  # Read once, as another thread may replace it.
+        if last is None or last[0] != key:
+            self._last = last = key, self.look_at_all([photo])[0]
+        return last[1]
 
 
 @dataclass(frozen=True)
@@ -70,15 +79,15 @@ class Sight:
     features: PhotoFeatures
 
     @cached_property
-    def _seen(self) -> detector.Seen:
+    def _seen(self) -> Seen:
         return self.viewer.detector.see(self.image)
 
-    def ground(self, words: Sequence[str], phrases: Sequence[Phrase]) -> list[Phrase]:
+    def ground(self, text: str, phrases: Sequence[Phrase]) -> list[Phrase]:
         if not phrases:
             return []
-        found = self.viewer.detector.find(self._seen, detector.queries(words, phrases))
-        return detector.with_boxes(phrases, found, self.viewer.config)
+        found = self.viewer.detector.find(self._seen, queries(text, phrases))
+        return with_boxes(phrases, found, self.viewer.config)
 
-    def nodes(self, phrases: Sequence[Phrase] = ()) -> np.ndarray:
+    def nodes(self, boxes: Sequence[Box] = ()) -> np.ndarray:
         view = self.viewer.view or "photo"
-        return self.features.nodes(view, all_boxes(phrases), self.viewer.config.grid)
+        return self.features.nodes(view, boxes, self.viewer.config.grid)

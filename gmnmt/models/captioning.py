@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from gmnmt.batch import Batch
 from gmnmt.config import ModelConfig
-from gmnmt.models.layers import Dropout, Linear, linear
+from gmnmt.models.layers import Linear
+from gmnmt.models.network import Network, Prediction
 
 
 @dataclass
@@ -21,7 +22,7 @@ class LSTMState:
         self.hidden, self.cell = self.hidden[:, rows], self.cell[:, rows]
 
 
-class CaptionModel(nn.Module):
+class CaptionModel(Network):
     def __init__(self, config: ModelConfig, vocabulary_size: int, feature_size: int) -> None:
         super().__init__()
         self.embed_photo = Linear(feature_size, config.size)
@@ -34,28 +35,22 @@ class CaptionModel(nn.Module):
             batch_first=True,
             dropout=between_layers,
         )
-        self.dropout = Dropout(config.dropout)
+        self.dropout = nn.Dropout(config.dropout)
         self.output = Linear(config.size, vocabulary_size)
 
     def encode(self, batch: Batch) -> Tensor:
         """[photos, 1, size]"""
-        photos, _ = batch.beside_words(batch.nodes.to(self.output.weight.dtype))
-        return self.embed_photo(photos).relu()
+        return self.embed_photo(batch.nodes.to(self.output.weight.dtype)).relu()
 
     def output_matrix(self) -> Tensor:
         """[vocabulary, size + 1]: the bias is a last column, which meets a 1 in the states."""
         return torch.cat([self.output.weight, self.output.bias[:, None]], 1)
 
-    def forward(self, batch: Batch) -> Tensor:
-        """[tokens, size + 1] the states that predict `batch.gold`."""
+    def forward(self, batch: Batch) -> Prediction:
         words = self.embedding(batch.target.ids)
         states, _ = self.lstm(torch.cat([self.encode(batch).to(words.dtype), words], 1))
         scored = states[:, 1:].flatten(0, 1).index_select(0, batch.scored)
-        return F.pad(self.dropout(scored), (0, 1), value=1.0)
-
-    def log_probs(self, batch: Batch) -> Tensor:
-        """[tokens, vocabulary] at each position of `batch.gold`."""
-        return linear(self(batch), self.output_matrix()).log_softmax(1)
+        return Prediction(F.pad(self.dropout(scored), (0, 1), value=1.0))
 
     def start(self, memory: Tensor) -> LSTMState:
         return LSTMState(*self.lstm(memory)[1])
@@ -63,4 +58,4 @@ class CaptionModel(nn.Module):
     def step(self, tokens: np.ndarray, state: LSTMState) -> Tensor:
         words = self.embedding(torch.from_numpy(tokens).to(state.hidden.device))
         states, (state.hidden, state.cell) = self.lstm(words[:, None], (state.hidden, state.cell))
-        return linear(states[:, 0], self.output.weight, self.output.bias).log_softmax(1)
+        return self.output(states[:, 0]).log_softmax(1)

@@ -1,4 +1,7 @@
-"""The graph encoder of Yin et al. (2020): attention within each modality, gates between them."""
+"""The graph encoder of Yin et al. (2020): attention within each modality, gates between them.
+
+As in the paper, x is the words' states [rows, words, size] and o the boxes' [rows, boxes, size].
+"""
 
 from typing import NamedTuple
 
@@ -7,16 +10,17 @@ from torch import Tensor, nn
 
 from gmnmt.batch import Batch, same_sentence
 from gmnmt.config import ModelConfig
-from gmnmt.models.attention import BoxAttention, SelfAttention, attention_bias
-from gmnmt.models.layers import Dropout, FeedForward, Linear, Residual, final_norm
+from gmnmt.models.attention import BoxAttention, SelfAttention
+from gmnmt.models.layers import FeedForward, LeftOut, Linear, Residual, final_norm
+from gmnmt.models.network import Memory
 from gmnmt.models.rotary import Rotary, Turn
 
 
-class Memory(NamedTuple):
-    """What the decoder attends to."""
-
-    states: Tensor  # [rows, length, size]
-    owners: Tensor  # [rows, length] the sentence of each state, or -1
+class Edges(NamedTuple):
+    among_words: Tensor  # [rows, words, words]
+    among_boxes: Tensor  # [rows, boxes, boxes]
+    word: Tensor  # [edges] edge e joins the flat words' word[e] to the flat boxes' box[e]
+    box: Tensor
 
 
 class GatedMessages(nn.Module):
@@ -33,68 +37,56 @@ class GatedMessages(nn.Module):
             self.receiver.weight.copy_(whole[:, :size])
             self.sender.weight.copy_(whole[:, size:])
 
-    def forward(self, receivers: Tensor, senders: Tensor, to: Tensor, of: Tensor) -> Tensor:
-        """Edge e carries a message from flat sender `of[e]` to flat receiver `to[e]`."""
+    def forward(self, receivers: Tensor, senders: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        """Edge e carries a message from flat sender j[e] to flat receiver i[e]."""
         senders = senders.flatten(0, 1)
         asked = self.receiver(receivers.flatten(0, 1))
-        gates = self.gate(asked.index_select(0, to) + self.sender(senders).index_select(0, of))
-        messages = (gates * senders.index_select(0, of)).to(asked.dtype)
-        return torch.zeros_like(asked).index_add_(0, to, messages).view(receivers.shape)
+        gates = self.gate(asked.index_select(0, i) + self.sender(senders).index_select(0, j))
+        messages = (gates * senders.index_select(0, j)).to(asked.dtype)
+        return torch.zeros_like(asked).index_add_(0, i, messages).view(receivers.shape)
 
 
-class Side(nn.Module):
-    """One modality's weights in one layer. Parts that could not reach the loss are left out."""
+class Modality(nn.Module):
+    """The words' weights in one layer, or the boxes'."""
 
     def __init__(
-        self, config: ModelConfig, attention: nn.Module, receives: bool, feeds: bool = True
+        self, config: ModelConfig, attention: nn.Module, receives: bool, feeds_on: bool = True
     ) -> None:
         super().__init__()
         self.attention = attention
-        self.messages = GatedMessages(config.size) if receives else None
-        self.exchange = Residual(config) if receives else None
-        self.feed_forward = FeedForward(config) if feeds else None
-
-    def read(self, x: Tensor) -> Tensor:
-        return self.exchange.read(x) if self.exchange else x
-
-    def update(self, x: Tensor, messages: Tensor | None) -> Tensor:
-        if self.exchange:
-            x = self.exchange.add(x, messages)
-        return self.feed_forward(x) if self.feed_forward else x
+        self.messages = GatedMessages(config.size) if receives else LeftOut()
+        self.exchange = Residual(config) if receives else LeftOut()
+        self.feed_forward = FeedForward(config) if feeds_on else LeftOut()
 
 
 class GraphLayer(nn.Module):
-    def __init__(self, config: ModelConfig, has_boxes: bool, boxes_read_later: bool) -> None:
+    def __init__(self, text: Modality, visual: Modality) -> None:
         super().__init__()
-        exchanges = has_boxes and config.exchange != "none"
-        self.text = Side(config, SelfAttention(config, config.attention_dropout), exchanges)
-        self.visual = self.text
-        if has_boxes and not config.share_modalities:
-            attention = BoxAttention(config, config.attention_dropout)
-            self.visual = Side(config, attention, exchanges and boxes_read_later, boxes_read_later)
-        self.boxes_read_later = boxes_read_later
+        self.text, self.visual = text, visual
 
     def forward(
-        self,
-        x: Tensor,
-        word_bias: Tensor,
-        turn: Turn | None,
-        o: Tensor | None,
-        box_bias: Tensor | None,
-        edges: Tensor,
-    ) -> tuple[Tensor, Tensor | None]:
-        x = self.text.attention(x, word_bias, turn)
-        if o is None:
-            return self.text.update(x, None), None
-        o = self.visual.attention(o, box_bias)
-        to_words = to_boxes = None
-        if self.text.messages:
-            words, boxes = self.text.read(x), self.visual.read(o)
-            to_words = self.text.messages(words, boxes, edges[0], edges[1])
-            if self.visual.messages and self.boxes_read_later:
-                to_boxes = self.visual.messages(boxes, words, edges[1], edges[0])
-        o = self.visual.update(o, to_boxes) if self.boxes_read_later else None
-        return self.text.update(x, to_words), o
+        self, x: Tensor, o: Tensor, edges: Edges, turn: Turn | None
+    ) -> tuple[Tensor, Tensor]:
+        text, visual = self.text, self.visual
+        x = text.attention(x, edges.among_words, turn)
+        o = visual.attention(o, edges.among_boxes)
+        words, boxes = text.exchange.read(x), visual.exchange.read(o)
+        x = text.exchange.add(x, text.messages(words, boxes, edges.word, edges.box))
+        o = visual.exchange.add(o, visual.messages(boxes, words, edges.box, edges.word))
+        return text.feed_forward(x), visual.feed_forward(o)
+
+
+def _layer(config: ModelConfig, has_boxes: bool, is_last: bool) -> GraphLayer:
+    """A layer without the parts that an ablation drops, or that could not reach the loss."""
+    exchanges = has_boxes and config.exchange != "none"
+    text = Modality(config, SelfAttention(config, config.attention_dropout), exchanges)
+    if not has_boxes:
+        return GraphLayer(text, Modality(config, LeftOut(), receives=False, feeds_on=False))
+    if config.share_modalities:
+        return GraphLayer(text, text)
+    read_later = not is_last or config.decoder_reads != "words"
+    attention = BoxAttention(config, config.attention_dropout)
+    return GraphLayer(text, Modality(config, attention, exchanges and read_later, read_later))
 
 
 class GraphEncoder(nn.Module):
@@ -102,40 +94,41 @@ class GraphEncoder(nn.Module):
 
     def __init__(self, config: ModelConfig, feature_size: int = 0) -> None:
         super().__init__()
-        self.config = config
-        self.embed_boxes = None
+        self.config, self.feature_size = config, feature_size
+        self.embed_boxes: nn.Module = LeftOut()
         if feature_size:
             self.embed_boxes = nn.Sequential(
-                *(Linear(feature_size, config.size), nn.ReLU(), Dropout(config.dropout)),
-                *(Linear(config.size, config.size), nn.ReLU(), Dropout(config.dropout)),
+                *(Linear(feature_size, config.size), nn.ReLU(), nn.Dropout(config.dropout)),
+                *(Linear(config.size, config.size), nn.ReLU(), nn.Dropout(config.dropout)),
             )
-        self.outputs_boxes = feature_size > 0 and config.decoder_reads != "words"
         self.layers = nn.ModuleList(
-            GraphLayer(config, feature_size > 0, remaining > 0 or self.outputs_boxes)
-            for remaining in reversed(range(config.encoder_layers))
+            _layer(config, feature_size > 0, number == config.encoder_layers)
+            for number in range(1, config.encoder_layers + 1)
         )
         self.norm = final_norm(config)
         self.rotary = Rotary(config) if config.rotary else None
 
     def forward(self, words: Tensor, batch: Batch) -> Memory:
         """`words` is the embedded source, [rows, words, size]."""
-        heads, owners = self.config.heads, batch.source.owners
-        word_bias = attention_bias(same_sentence(owners, owners), heads, words)
-        turn = self.rotary(batch.source.positions, words) if self.rotary else None
-        boxes = box_bias = None
-        if self.embed_boxes and batch.has_nodes:
-            boxes = self.embed_boxes(batch.nodes.to(words.dtype))
-            neighbours = same_sentence(batch.node_owners, batch.node_owners)
-            box_bias = attention_bias(neighbours, heads, boxes)
-        edges = batch.complete_edges() if self.config.exchange == "full" else batch.edges
+        batch = batch.with_features(self.feature_size, words.dtype)
+        owners, box_owners = batch.source.owners, batch.node_owners
+        word, box = batch.complete_edges() if self.config.exchange == "full" else batch.edges
+        edges = Edges(
+            same_sentence(owners, owners), same_sentence(box_owners, box_owners), word, box
+        )
+        turn = self.rotary and self.rotary(batch.source.positions, words)
+        x, o = words, self.embed_boxes(batch.nodes)
         for layer in self.layers:
-            words, boxes = layer(words, word_bias, turn, boxes, box_bias, edges)
-        memory = Memory(self.norm(words), owners)
-        return memory if boxes is None else self._with_boxes(memory, self.norm(boxes), batch)
+            x, o = layer(x, o, edges, turn)
+        if self.feature_size and self.config.decoder_reads != "words":
+            return self._with_boxes(self.norm(x), self.norm(o), batch)
+        return Memory(self.norm(x), owners)
 
-    def _with_boxes(self, memory: Memory, nodes: Tensor, batch: Batch) -> Memory:
-        (words, owners), (boxes, own) = memory, batch.beside_words(nodes)
+    def _with_boxes(self, x: Tensor, o: Tensor, batch: Batch) -> Memory:
+        """The ablations in which the decoder attends to boxes too, or to them only."""
+        owners, (o, own) = batch.source.owners, batch.beside_words(o)
+        box_owners = torch.where(own, owners[:, :, None], -1).amax(1)
         if self.config.decoder_reads == "boxes":
             # A sentence without a box falls back on its words.
             owners = owners.masked_fill(own.any(2), -1)
-        return Memory(torch.cat([words, boxes], 1), torch.cat([owners, batch.slot_owners], 1))
+        return Memory(torch.cat([x, o], 1), torch.cat([owners, box_owners], 1))

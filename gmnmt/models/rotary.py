@@ -27,7 +27,7 @@ class Rotary(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.heads, half = config.heads, config.size // config.heads // 2
+        half = config.size // config.heads // 2
         angles = torch.arange(MAX_POSITIONS)[:, None] / _BASE ** (torch.arange(half) / half)
         angles = torch.cat([-angles, angles], 1)
         self.register_buffer("table", torch.stack([angles.cos(), angles.sin()]), persistent=False)
@@ -35,6 +35,4 @@ class Rotary(nn.Module):
     def forward(self, positions: Tensor | int, like: Tensor) -> Turn:
         """`positions` is [rows, length], or one number for all."""
         found = self.table[:, positions].to(like.dtype)
-        return Turn(
-            *(found if isinstance(positions, int) else found.repeat_interleave(self.heads, 1))
-        )
+        return Turn(*(found if isinstance(positions, int) else found[:, :, None]))

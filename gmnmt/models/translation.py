@@ -7,17 +7,16 @@ from torch import Tensor, nn
 
 from gmnmt.batch import Batch
 from gmnmt.config import ModelConfig
-from gmnmt.constants import MAX_POSITIONS
-from gmnmt.models.decoder import DecoderState, TransformerDecoder
+from gmnmt.errors import InputError
+from gmnmt.models.cache import DecoderState
+from gmnmt.models.decoder import TransformerDecoder
 from gmnmt.models.encoders import build_encoder
-from gmnmt.models.graph_encoder import Memory
-from gmnmt.models.layers import Dropout, Linear, add_positions, compute_dtype, linear, sinusoids
+from gmnmt.models.layers import Linear, PositionalEncoding
+from gmnmt.models.network import Memory, Network, Prediction
 
 
-class TranslationModel(nn.Module):
+class TranslationModel(Network):
     """With `shared_vocabulary`, the target's ids are the first of the source's."""
-
-    positions: Tensor
 
     def __init__(
         self,
@@ -28,7 +27,7 @@ class TranslationModel(nn.Module):
         feature_size: int,
     ) -> None:
         super().__init__()
-        self.target_size = target_size
+        self.config, self.target_size, self.feature_size = config, target_size, feature_size
 
         def embedding(entries: int) -> nn.Parameter:
             return nn.Parameter(torch.randn(entries, config.size) * config.size**-0.5)
@@ -42,34 +41,33 @@ class TranslationModel(nn.Module):
             if config.tie_output
             else Linear(config.size, target_size, bias=False).weight
         )
-        positions = sinusoids(torch.arange(MAX_POSITIONS), config.size)
-        self.register_buffer("positions", positions, persistent=False)
-        self.dropout = Dropout(config.dropout)
+        self.add_positions = PositionalEncoding(config.size)
+        self.dropout = nn.Dropout(config.dropout)
         self.encoder = build_encoder(config, feature_size)
         self.decoder = TransformerDecoder(config)
 
     def _embed(self, tokens: Tensor, table: Tensor, positions: Tensor | int) -> Tensor:
-        vectors = add_positions(F.embedding(tokens, table), self.positions[positions])
-        return self.dropout(vectors.to(compute_dtype(table)))
+        return self.dropout(self.add_positions(F.embedding(tokens, table), positions))
 
     def encode(self, batch: Batch) -> Memory:
-        ids, _, positions = batch.source
-        return self.encoder(self._embed(ids, self.source_embedding, positions), batch)
+        words = self._embed(batch.source.ids, self.source_embedding, batch.source.positions)
+        memory = self.encoder(words, batch.with_features(self.feature_size, words.dtype))
+        size = self.config.size
+        if not isinstance(memory, Memory) or memory.states.shape != (*memory.owners.shape, size):
+            raise InputError(
+                f"{self.config.encoder} must return Memory(states, owners), with states "
+                f"[sentences, length, {size}] and owners [sentences, length]"
+            )
+        return memory
+
+    def forward(self, batch: Batch) -> Prediction:
+        y = self._embed(batch.target.ids, self.target_embedding, batch.target.positions)
+        memory = self.encode(batch)
+        states = self.decoder(y, batch.target, memory)
+        return Prediction(states.flatten(0, 1).index_select(0, batch.scored), memory.loss)
 
     def output_matrix(self) -> Tensor:
-        """[vocabulary, size]: logits are states times its transpose."""
         return self.output[: self.target_size]
-
-    def forward(self, batch: Batch) -> Tensor:
-        """[tokens, size] the states that predict `batch.gold`, given the tokens before each."""
-        ids, _, positions = batch.target
-        y = self._embed(ids, self.target_embedding, positions)
-        states = self.decoder(y, batch.target, self.encode(batch))
-        return states.flatten(0, 1).index_select(0, batch.scored)
-
-    def log_probs(self, batch: Batch) -> Tensor:
-        """[tokens, vocabulary] at each position of `batch.gold`."""
-        return linear(self(batch), self.output_matrix()).log_softmax(1)
 
     def start(self, memory: Memory) -> DecoderState:
         return self.decoder.start(memory)
@@ -77,4 +75,9 @@ class TranslationModel(nn.Module):
     def step(self, tokens: np.ndarray, state: DecoderState) -> Tensor:
         ids = torch.from_numpy(tokens).to(self.output.device)
         y = self._embed(ids, self.target_embedding, state.position)
-        return linear(self.decoder.step(y, state), self.output_matrix()).log_softmax(1)
+        return self.predict(self.decoder.step(y, state), self.output_matrix())
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        parts = [*self.encoder.modules(), *self.decoder.modules()]
+        maps = [part for part in parts if not isinstance(part, nn.Embedding)]
+        return [w for part in maps for w in part.parameters(recurse=False) if w.ndim == 2]

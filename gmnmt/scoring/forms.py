@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gmnmt.errors import InputError
-from gmnmt.text.tokenizer import ESCAPE
+from gmnmt.text.moses import ESCAPE
 
 # What subword-nmt, SentencePiece, OpenNMT, WordPiece and Moses leave until their work is undone.
 _LEFT_OVER = {

@@ -8,7 +8,7 @@ from sacrebleu.metrics import CHRF, TER
 
 from gmnmt.scoring.cider import cider_d
 from gmnmt.scoring.protocol import Protocol, References, with_references
-from gmnmt.text.tokenizer import clean
+from gmnmt.text.cleaning import clean
 
 TRANSLATION_METRICS = ("bleu", "chrf", "ter")
 CAPTION_METRICS = ("bleu1", "bleu2", "bleu3", "bleu4", "cider")

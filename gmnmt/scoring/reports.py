@@ -12,7 +12,8 @@ from gmnmt.scoring import forms, metrics
 from gmnmt.scoring.meteor import meteor
 from gmnmt.scoring.protocol import Protocol, References
 from gmnmt.scoring.significance import RESAMPLES, SEED, paired_bootstrap
-from gmnmt.text.tokenizer import ESCAPE, clean, tokenize, without_punctuation
+from gmnmt.text.cleaning import clean
+from gmnmt.text.moses import ESCAPE, tokenize, without_punctuation
 
 log = logging.getLogger(__name__)
 

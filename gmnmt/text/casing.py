@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from gmnmt.text.tokenizer import clean
+from gmnmt.text.cleaning import clean
 
 _WORD = re.compile(r"[^\W\d_]+|[.!?]")
 _ENDING_LENGTHS = (5, 4, 3, 2, 0)

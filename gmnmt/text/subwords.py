@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import redirect_stderr
 from functools import lru_cache
 
@@ -24,6 +24,13 @@ def learn_codes(counts: Counter[str], merges: int) -> list[str]:
     return codes.getvalue().split("\n")[:-1]
 
 
+class _NoCache(dict[str, object]):
+    """subword-nmt's own has no bound, and streaming must run in flat memory."""
+
+    def __setitem__(self, key: str, value: object) -> None:
+        pass
+
+
 class Segmenter:
     """Splits a word into subwords, and those that are not `known` into smaller ones."""
 
@@ -37,13 +44,18 @@ class Segmenter:
         self._bpe = None
         if len(merges) > len(header):
             self._bpe = apply_bpe.BPE(io.StringIO("\n".join(merges)), vocab=known)
+            self._bpe.cache = _NoCache()
         self.split = lru_cache(maxsize=100_000)(self._split)
 
     def _split(self, word: str) -> tuple[str, ...]:
-        if self._bpe is None:
-            return (word,)
-        self._bpe.cache.clear()  # It has no bound, and streaming must run in flat memory.
-        return tuple(self._bpe.segment_tokens([word]))
+        return tuple(self._bpe.segment_tokens([word])) if self._bpe else (word,)
+
+    def count(self, words: Counter[str]) -> Counter[str]:
+        subwords: Counter[str] = Counter()
+        for word, count in words.items():
+            for subword in self.split(word):
+                subwords[subword] += count
+        return subwords
 
 
 def join_subwords(subwords: Iterable[str]) -> list[str]:
@@ -51,10 +63,12 @@ def join_subwords(subwords: Iterable[str]) -> list[str]:
     return text.split()
 
 
-def word_of_each(subwords: Iterable[str]) -> list[int]:
-    """For each subword, the index of the word that it belongs to."""
-    indices, word = [], 0
+def subword_spans(subwords: Sequence[str], start: int = 0) -> list[tuple[int, int]]:
+    """Their characters in the text that they join to, if that begins at `start`."""
+    spans = []
     for subword in subwords:
-        indices.append(word)
-        word += not subword.endswith(MARK)
-    return indices
+        goes_on = subword.endswith(MARK)
+        stop = start + len(subword) - goes_on * len(MARK)
+        spans.append((start, stop))
+        start = stop + (not goes_on)
+    return spans

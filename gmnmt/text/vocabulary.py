@@ -1,28 +1,34 @@
-"""Tokens and their ids."""
+"""Which tokens a model has, in which order."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Self
+from collections.abc import Sequence
 
-from gmnmt.constants import SPECIALS, UNK
+from gmnmt.config import TextConfig
+from gmnmt.constants import SPECIALS
+from gmnmt.errors import InputError
+
+Counts = tuple[Counter[str], Counter[str]]  # of the source and of the target
 
 
-class Vocabulary:
-    def __init__(self, tokens: Sequence[str]) -> None:
-        self.tokens = list(tokens)
-        # The specials are left out, so that text can never turn into one.
-        self.ids = {token: index for index, token in enumerate(tokens) if index >= len(SPECIALS)}
+def by_frequency(counts: Counter[str], min_count: int, first: Sequence[str]) -> list[str]:
+    """After `first`, by falling frequency with ties alphabetical, as torchtext orders them."""
+    rest = {token for token, count in counts.items() if count >= min_count} - set(first)
+    return [*first, *sorted(rest, key=lambda token: (-counts[token], token))]
 
-    @classmethod
-    def from_counts(
-        cls, counts: Counter[str], min_count: int = 1, first: Sequence[str] = SPECIALS
-    ) -> Self:
-        """After `first`, by falling frequency with ties alphabetical, as torchtext orders them."""
-        rest = {token for token, count in counts.items() if count >= min_count} - set(first)
-        return cls([*first, *sorted(rest, key=lambda token: (-counts[token], token))])
 
-    def encode(self, tokens: Iterable[str]) -> list[int]:
-        return [self.ids.get(token, UNK) for token in tokens]
+def vocabularies(
+    counts: Counts, config: TextConfig, first: Sequence[str] = SPECIALS
+) -> tuple[list[str], list[str], bool]:
+    """A tokenizer's `source_tokens`, `target_tokens` and `shared`."""
+    source, target = counts if config.vocabulary != "shared" else (counts[0] + counts[1],) * 2
+    target_tokens = by_frequency(target, config.min_count, first)
+    if len(target_tokens) == len(SPECIALS):
+        raise InputError("the target vocabulary is empty: add text, or lower text.min_count")
+    shared = config.vocabulary != "separate"
+    source_tokens = by_frequency(source, config.min_count, target_tokens if shared else first)
+    return source_tokens, target_tokens, shared
 
-    def decode(self, ids: Iterable[int]) -> list[str]:
-        return [self.tokens[index] for index in ids]
+
+def ids_of(tokens: Sequence[str]) -> dict[str, int]:
+    """The specials are left out, so that text can never turn into one."""
+    return {token: index for index, token in enumerate(tokens) if index >= len(SPECIALS)}

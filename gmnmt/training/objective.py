@@ -1,25 +1,31 @@
 """From rows of the training set to a loss, with the recipe's noise on the way."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from gmnmt.batch import Batch, Graph, Layout, Tokens, collate
+from gmnmt import fast
+from gmnmt.batch import Batch, Tokens, collate
 from gmnmt.config import TrainConfig
-from gmnmt.constants import END, MASK
+from gmnmt.constants import Specials
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.masking import Masker
-from gmnmt.models.captioning import CaptionModel
-from gmnmt.models.translation import TranslationModel
-from gmnmt.training.loss import smoothed_kl
+from gmnmt.fast import loss as fused
+from gmnmt.fast.packing import Layout
+from gmnmt.models import loss as plain
+from gmnmt.models.network import Network
 
 
-class Objective(nn.Module):
-    def __init__(
-        self, network: TranslationModel | CaptionModel, config: TrainConfig, masker: Masker
-    ) -> None:
-        super().__init__()
-        self.network, self.config, self.masker = network, config, masker
+class Objective:
+    def __init__(self, network: Network, specials: Specials, config: TrainConfig) -> None:
+        self.config, self.specials = config, specials
+        self.passes = 2 if config.consistency else 1
+        self.network = fast.accelerated(network) if config.fast else network
+        self._smoothed_kl = (fused if config.fast else plain).smoothed_kl
+        self._pack = fast.Collator(network, specials) if config.fast else None
+        self._masker = Masker(config.hide, specials.hidden)
 
     def batch(
         self, dataset: Dataset, sentences: np.ndarray, layout: Layout, rng: np.random.Generator
@@ -27,26 +33,32 @@ class Objective(nn.Module):
         """Every pass gets the same graphs; they differ in their dropout."""
         without_photo = rng.random(len(sentences)) < self.config.photo_dropout
         graphs = [
-            self.masker(Graph(dataset[n].tokens) if dropped else dataset[n], rng)
+            self._masker(dataset[n].without_photo() if dropped else dataset[n], rng)
             for n, dropped in zip(sentences.tolist(), without_photo, strict=True)
-        ]
-        targets = [dataset.target(n) for n in sentences]
-        passes = 2 if self.config.consistency else 1
-        rows = np.concatenate([layout.rows + n * (layout.rows[-1] + 1) for n in range(passes)])
-        batch = collate(graphs * passes, targets * passes, layout._replace(rows=rows))
+        ] * self.passes
+        targets = [dataset.target(n) for n in sentences.tolist()] * self.passes
+        if self._pack:
+            batch = self._pack(graphs, targets, layout.repeated(self.passes))
+        else:
+            batch = collate(graphs, targets, self.specials)
         source, target = (self._drop_tokens(side, rng) for side in (batch.source, batch.target))
-        return batch._replace(source=source, target=target, gold=batch.gold.chunk(passes)[0])
+        return replace(batch, source=source, target=target)
 
     def _drop_tokens(self, tokens: Tokens, rng: np.random.Generator) -> Tokens:
-        dropped = torch.from_numpy(rng.random(tokens.ids.shape) < self.config.token_dropout)
-        return tokens._replace(ids=tokens.ids.masked_fill(dropped & (tokens.ids > END), MASK))
+        ids, specials = tokens.ids.numpy(), self.specials
+        kept = np.isin(ids, [specials.pad, specials.start, *specials.after])
+        kept |= rng.random(ids.shape) >= self.config.token_dropout
+        return tokens._replace(ids=torch.from_numpy(np.where(kept, ids, specials.hidden)))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: Batch) -> Tensor:
         """The loss, summed over target tokens."""
-        return smoothed_kl(
-            self.network(batch).unflatten(0, (batch.passes, -1)),
+        states, own_loss = self.network(batch)
+        gold = batch.gold.chunk(self.passes)[0]
+        return own_loss * len(gold) + self._smoothed_kl(
+            states.unflatten(0, (self.passes, -1)),
             self.network.output_matrix(),
-            batch.gold,
+            gold,
+            self.specials.pad,
             self.config.label_smoothing,
             self.config.consistency,
         )

@@ -1,112 +1,71 @@
-"""Adam, and Muon (Jordan et al. 2024) for the layers' matrices if the recipe asks for it."""
+"""Which weights Adam moves, which Muon, and how their state is named in a checkpoint."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import cast
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
-from gmnmt.checkpoint import Model
 from gmnmt.config import TrainConfig
+from gmnmt.runs.model import Model
+from gmnmt.training.muon import Muon
 from gmnmt.training.schedule import peak_rate
 from gmnmt.training.spelling import Spelling
 
-_MOMENTUM = 0.95
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-
-
-def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
-    """Push the singular values of each of [count, rows, columns] towards 1."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalise(matrices.mT, dtype).mT
-    a, b, c = _NEWTON_SCHULZ
-    x = (matrices * (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7).reciprocal()).to(dtype)
-    for _ in range(5):
-        gram = x @ x.mT
-        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        polynomial.diagonal(dim1=1, dim2=2).add_(a)
-        x = polynomial @ x
-    return x
-
-
-def _gradients(weights: Iterable[Tensor]) -> list[Tensor]:
-    return cast(list[Tensor], [weight.grad for weight in weights])
+_ADAM_STATE = {"mean": "exp_avg", "square": "exp_avg_sq", "steps": "step"}
 
 
 class Optimizer:
     """All its state is the flat dict `state`, which goes into a checkpoint as it is."""
 
-    def __init__(self, model: Model, config: TrainConfig, dtype: torch.dtype) -> None:
-        size, codec = model.spec.model.size, model.codec
-        self.config, self.dtype, self.rate = config, dtype, peak_rate(config, size)
-        self.state: dict[str, Tensor] = {}
-        self._adam: dict[str, Tensor] = {}
-        # Muon cuts matrices into blocks of `size` rows, and treats all of one shape together.
-        self._muon: dict[tuple[int, int], list[Tensor]] = defaultdict(list)
-        self._spelt: dict[str, tuple[Tensor, Spelling]] = {}
-        tables = {"source_embedding": codec.source_tokens, "target_embedding": codec.target_tokens}
-        for name, weight in model.network.named_parameters():
-            if config.muon_rate and weight.ndim == 2 and ".layers." in name:
-                rows, columns = weight.shape
-                self._muon[rows if rows % size else size, columns].append(weight)
-            else:
-                self._adam[name] = weight
-                self._add_moments(name, weight)
-            if config.spelling_rate and name in tables:
-                spelling = Spelling(tables[name], weight.device)
-                self._spelt[f"{name}.ngrams"] = weight, spelling
-                self._add_moments(f"{name}.ngrams", weight.new_empty(spelling.count, size))
-        for shape, weights in self._muon.items():
-            self.state[f"momentum.{shape}"] = torch.zeros_like(torch.cat(weights))
+    def __init__(
+        self,
+        model: Model,
+        config: TrainConfig,
+        dtype: torch.dtype,
+        saved: Mapping[str, Tensor] = {},
+    ) -> None:
+        size, tokenizer = model.spec.model.size, model.tokenizer
+        self.config, self.rate = config, peak_rate(config, size)
+        weights = {name: w for name, w in model.network.named_parameters() if w.requires_grad}
+        hidden = set(model.network.hidden_matrices()) if config.muon_rate else set()
+        # A resumed run keeps each weight with the optimiser that it began with.
+        adams = {n: w for n, w in weights.items() if w not in hidden or f"mean.{n}" in saved}
+        matrices = [weight for name, weight in weights.items() if name not in adams]
+        self._muon = Muon(matrices, size, config.weight_decay, dtype)
 
-    def _add_moments(self, name: str, like: Tensor) -> None:
-        self.state[f"mean.{name}"] = torch.zeros_like(like)
-        self.state[f"square.{name}"] = torch.zeros_like(like)
-        self.state[f"steps.{name}"] = like.new_zeros(())
+        # For each embedding table, this step's change to the vectors of its n-grams.
+        self._spelt: list[tuple[Tensor, Spelling, Tensor]] = []
+        changes = {}
+        for side, tokens in (
+            ("source", tokenizer.source_tokens),
+            ("target", tokenizer.target_tokens),
+        ):
+            if config.spelling_rate and (table := weights.get(f"{side}_embedding")) is not None:
+                spelling = Spelling(tokens, tokenizer.spelling, table.device)
+                change = changes[f"{side}_embedding.ngrams"] = table.new_zeros(spelling.count, size)
+                self._spelt.append((table, spelling, change))
+
+        groups = [{"params": [*group.values()]} for group in (adams, changes)]
+        self._adam = torch.optim.AdamW(
+            groups, 0, config.betas, config.epsilon, config.embedding_decay, fused=True
+        )
+        self.state = {f"momentum.{shape}": tensor for shape, tensor in self._muon.momenta.items()}
+        for name, weight in (adams | changes).items():
+            for ours, theirs in _ADAM_STATE.items():
+                zeros = weight.new_zeros(() if theirs == "step" else weight.shape)
+                self.state[f"{ours}.{name}"] = self._adam.state[weight][theirs] = zeros
+        for name, tensor in self.state.items() if saved else ():
+            tensor.copy_(saved[name])
 
     @torch.no_grad()
     def step(self, share_of_peak: float) -> None:
-        self._step_adam(self._adam, _gradients(self._adam.values()), self.rate * share_of_peak)
-        self._step_spelling(self.config.spelling_rate * share_of_peak)
-        self._step_muon(self.config.muon_rate * share_of_peak)
-
-    def _step_spelling(self, rate: float) -> None:
-        for name, (table, spelling) in self._spelt.items():
-            gradient = spelling.to_ngrams @ cast(Tensor, table.grad)
-            change = torch.zeros_like(gradient)
-            self._step_adam({name: change}, [gradient], rate)
+        peaks = self.rate, self.config.spelling_rate
+        for group, peak in zip(self._adam.param_groups, peaks, strict=True):
+            group["lr"] = peak * share_of_peak
+        for table, spelling, change in self._spelt:
+            change.zero_().grad = spelling.to_ngrams @ cast(Tensor, table.grad)
+        self._adam.step()
+        for table, spelling, change in self._spelt:
             table += spelling.to_subwords @ change
-
-    def _step_muon(self, rate: float) -> None:
-        for shape, weights in self._muon.items():
-            gradient = torch.cat(_gradients(weights))
-            momentum = self.state[f"momentum.{shape}"].lerp_(gradient, 1 - _MOMENTUM)
-            blocks = gradient.lerp_(momentum, _MOMENTUM).view(-1, *shape)
-            updates = orthogonalise(blocks, self.dtype).flatten(0, 1).float()
-            torch._foreach_mul_(weights, 1 - rate * self.config.weight_decay)
-            torch._foreach_add_(weights, updates.split([len(w) for w in weights]), alpha=-rate)
-
-    def _step_adam(self, weights: dict[str, Tensor], gradients: list[Tensor], rate: float) -> None:
-        means, squares, steps = (
-            [self.state[f"{kind}.{name}"] for name in weights]
-            for kind in ("mean", "square", "steps")
-        )
-        adam(
-            [*weights.values()],
-            gradients,
-            means,
-            squares,
-            [],
-            steps,
-            fused=True,
-            amsgrad=False,
-            beta1=self.config.betas[0],
-            beta2=self.config.betas[1],
-            lr=rate,
-            weight_decay=self.config.embedding_decay,
-            decoupled_weight_decay=True,
-            eps=self.config.epsilon,
-            maximize=False,
-        )
+        self._muon.step(self.config.muon_rate * share_of_peak)

@@ -5,21 +5,19 @@ It is as if each embedding had a vector added for each of its character n-grams 
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gmnmt.constants import SPECIALS
-from gmnmt.text.subwords import MARK
 
 _LENGTHS = (3, 4, 5)
 _FEWEST_SUBWORDS = 3
 
 
-def ngrams(subword: str) -> set[str]:
-    text = f" {subword.removesuffix(MARK)}" if subword.endswith(MARK) else f" {subword} "
+def ngrams(text: str) -> set[str]:
     return {text[start : start + n] for n in _LENGTHS for start in range(len(text) - n + 1)}
 
 
@@ -39,8 +37,10 @@ class _SparseMatrix:
 class Spelling:
     """The map from n-gram vectors to an embedding table, and its transpose."""
 
-    def __init__(self, subwords: Sequence[str], device: torch.device) -> None:
-        own = [set() if subword in SPECIALS else ngrams(subword) for subword in subwords]
+    def __init__(
+        self, subwords: Sequence[str], spell: Callable[[str], str], device: torch.device
+    ) -> None:
+        own = [set() if subword in SPECIALS else ngrams(spell(subword)) for subword in subwords]
         counts = Counter(ngram for found in own for ngram in found)
         common = sorted(ngram for ngram, count in counts.items() if count >= _FEWEST_SUBWORDS)
         ids = {ngram: index for index, ngram in enumerate(common)}

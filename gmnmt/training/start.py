@@ -1,62 +1,142 @@
 """The model that a run starts with: a new one, or a trained one to fine-tune."""
 
+import logging
 from pathlib import Path
 
 import torch
+from torch import nn
 
-from gmnmt.checkpoint import SHIPPED, Model, ModelSpec, build_network, set_weights, weights_of
-from gmnmt.config import Config
-from gmnmt.corpus.dataset import features_from
+from gmnmt import hub
+from gmnmt.config import Config, ModelConfig, VisionConfig
+from gmnmt.config_files import Request
+from gmnmt.corpus.dataset import Dataset, features_from
 from gmnmt.corpus.prepare import prepare
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.errors import InputError
 from gmnmt.hardware import tune_process
+from gmnmt.models.encoders import options_of, view_of
+from gmnmt.models.graph_encoder import GraphEncoder
+from gmnmt.runs.model import SHIPPED, Model, ModelSpec, build_network
+from gmnmt.search import fit_bounds
+from gmnmt.text.kinds import name_of
+
+# The rest of a model's settings decide which weights it has, or what they mean.
+_FREE = {"dropout", "attention_dropout", "encoder", "options"}
+_FREE_VISION = ("grid", "detector", "boxes_per_phrase", "box_threshold")
+
+log = logging.getLogger(__name__)
 
 
 def start_folder(config: Config) -> Path | None:
     return SHIPPED if config.train.start_from == Path("shipped") else config.train.start_from
 
 
-def starting_point(config: Config) -> tuple[Config, Model | None]:
-    """A run that starts from a trained model takes its shape and its extractor."""
+def _with_options(model: ModelConfig) -> ModelConfig:
+    return model.replace(options=options_of(model))
+
+
+def starting_point(request: Request, resuming: bool = False) -> tuple[Config, Model | None]:
+    """A run that starts from a trained model takes its shape, subwords and extractor."""
+    config = request.config
     if not (folder := start_folder(config)):
-        return config, None
-    start = Model.load(folder)
-    if (config.data.source, config.data.target) != start.codec.languages:
-        source, target = start.codec.languages
+        return config.replace(model=_with_options(config.model)), None
+    start = Model.load(folder, trusted=config.plugins)
+    if (config.data.source, config.data.target) != start.tokenizer.languages:
+        source, target = start.tokenizer.languages
         raise InputError(
             f"{config.train.start_from} needs data.source={source} data.target={target}"
         )
-    dropouts = {key: getattr(config.model, key) for key in ("dropout", "attention_dropout")}
-    shape = start.spec.model.replace(**dropouts)
-    vision = start.spec.vision if start.spec.feature_size else config.vision
-    return config.replace(model=shape, vision=vision), start
+    own, theirs = config.model, start.spec.model
+    model = theirs.replace(**{key: getattr(own, key) for key in _FREE})
+    if "encoder" not in own.model_fields_set or own.encoder == theirs.encoder:
+        model = model.replace(encoder=theirs.encoder, options=theirs.options | own.options)
+    if not start.spec.feature_size:  # The visual side is new, and so its settings are free.
+        visual = ("exchange", "share_modalities", "decoder_reads")
+        model = model.replace(**{key: getattr(own, key) for key in visual})
+    vision = config.vision
+    if start.spec.feature_size:
+        given = [key for key in _FREE_VISION if f"vision.{key}" in request.given]
+        vision = start.spec.vision.replace(**{key: getattr(vision, key) for key in given})
+    text = config.text.replace(tokenizer=name_of(start.tokenizer))
+    taken = config.replace(model=_with_options(model), vision=vision, text=text)
+    if not resuming:
+        _require_kept(request, taken)
+    return taken, start
+
+
+def _require_kept(request: Request, taken: Config) -> None:
+    asked, got = request.config.flat(), taken.flat()
+    for key in request.given.keys() & asked.keys() - {"model.options"}:
+        # A hub model is the same with its revision named.
+        if asked[key] not in (got[key], "auto", str(got[key]).partition("@")[0]):
+            raise InputError(
+                f"{key} is {asked[key]}, but train.start_from has {got[key]}: leave it out"
+            )
+
+
+def prepare_run(request: Request, data_folder: Path) -> Prepared:
+    """The data that a new run would find ready."""
+    tune_process()
+    config, start = starting_point(request)
+    return prepare(config, data_folder, start.tokenizer if start else None, extend=True)
+
+
+def _pinned(config: Config) -> VisionConfig:
+    """With the revisions of the vision models, which the hub may replace under the same names."""
+    vision = config.vision
+    detector = hub.pinned(vision.detector) if view_of(config.model) == "boxes" else vision.detector
+    return vision.replace(extractor=hub.pinned(vision.extractor), detector=detector)
 
 
 def new_model(config: Config, prepared: Prepared, start: Model | None = None) -> Model:
-    store = prepared.store
+    store, lengths = prepared.store, Dataset(prepared, "train", config).lengths
     spec = ModelSpec(
         model=config.model,
-        search=config.search,
-        vision=config.vision,
+        search=fit_bounds(config.search, lengths, start.spec.search if start else None),
+        vision=_pinned(config) if store and config.data.images else config.vision,
         feature_size=store.width if store else None,
         features_from=features_from(store, config) if store else {},
     )
-    if start:
-        if start.codec != prepared.codec:
-            raise InputError("the imported data has other subwords than train.start_from")
+    if start and config.data.imported and start.tokenizer != prepared.codec:
+        raise InputError("the imported data has other subwords than train.start_from")
+    if start and start.spec.feature_size and config.model.encoder == start.spec.model.encoder:
         if store:
             start.require_features(spec.features_from, store.width)
-        spec = start.spec.replace(model=config.model, search=config.search)
+        spec = start.spec.replace(model=spec.model, search=spec.search, vision=config.vision)
     torch.manual_seed(config.seed)
     model = Model(spec, prepared.codec, build_network(spec, prepared.codec))
     if start:
-        set_weights(model.network, weights_of(start.network), config.train.start_from)
+        _take_weights(model, start)
     return model
 
 
-def prepare_run(config: Config, data_folder: Path) -> Prepared:
-    """The data that `train` will find ready."""
-    tune_process()
-    config, start = starting_point(config)
-    return prepare(config, data_folder, start.codec if start else None)
+def _text_layers(network: nn.Module) -> str:
+    """Where an encoder keeps its Transformer."""
+    found = (name for name, part in network.named_modules() if isinstance(part, GraphEncoder))
+    return f"{next(found, '-')}."
+
+
+@torch.no_grad()
+def _take_weights(model: Model, start: Model) -> None:
+    """All that both have. A visual side that is new, and new subwords, keep their first values."""
+    ours, theirs = model.network.stored(), start.network.stored()
+    here, there = _text_layers(model.network), _text_layers(start.network)
+    same_encoder = model.spec.model.encoder == start.spec.model.encoder
+    new = 0
+    for name, weight in ours.items():
+        old = theirs.get(name) if same_encoder or not name.startswith("encoder.") else None
+        if name.startswith(here):
+            old = theirs.get(there + name.removeprefix(here))
+        if old is not None and not name.startswith(
+            ("encoder.", "decoder.", "lstm.", "embed_photo")
+        ):
+            side = "source_tokens" if name == "source_embedding" else "target_tokens"
+            rows = {token: row for row, token in enumerate(getattr(model.tokenizer, side))}
+            weight[[rows[token] for token in getattr(start.tokenizer, side)]] = old
+            new += weight.numel() - old.numel()
+        elif old is not None and old.shape == weight.shape:
+            weight.copy_(old)
+        else:
+            new += weight.numel()
+    if new:
+        log.info("%s weights are new; the rest are train.start_from's", f"{new:,}")

@@ -10,8 +10,8 @@ from torch import Tensor
 from gmnmt import hub
 from gmnmt.config import VisionConfig
 from gmnmt.constants import BOXES_PER_PHRASE
-from gmnmt.text.tokenizer import unescape
-from gmnmt.vision.phrases import Phrase
+from gmnmt.graph import Phrase
+from gmnmt.text.words import words_of
 from gmnmt.vision.pixels import Normaliser, fastest_precision
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ def made_by(config: VisionConfig) -> dict[str, Any]:
     return {"detector": detector, "ranking": [_PROMPT, _OVERLAP]}
 
 
-def queries(words: Sequence[str], phrases: Sequence[Phrase]) -> list[str]:
+def queries(text: str, phrases: Sequence[Phrase]) -> list[str]:
     """What the detector is asked. A hidden word is blank, and so cannot steer it."""
-    return [unescape(" ".join(filter(None, words[p.start : p.stop]))) for p in phrases]
+    return [" ".join(word.text for word in words_of(text[p.start : p.stop])) for p in phrases]
 
 
 def _area(boxes: np.ndarray) -> np.ndarray:

@@ -3,7 +3,8 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -12,9 +13,11 @@ from xml.etree import ElementTree
 
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest
-from gmnmt.vision.phrases import Box, Phrase, skeleton, word_offsets, words_covering
+from gmnmt.graph import Box, Phrase
+from gmnmt.text.words import letter_places, skeleton
 
 _PHRASE = re.compile(r"\[/EN#(\d+)\S*\s([^\]]*)\]")
+_CAPTIONS = re.compile(r"(?:^|/)Sentences/(?:.*/)?([^/]+)\.txt$")
 _LARGEST_FILE = 2**20
 _NEAR_MATCH = 0.8
 
@@ -60,39 +63,47 @@ def _mentions_in(letters: str, captions: dict[str, list[Mention]]) -> list[Menti
     """The mentions of the caption that is this sentence, perhaps with a typo mended."""
     if letters in captions:
         return captions[letters]
-    for caption, mentions in captions.items():
-        matcher = SequenceMatcher(None, caption, letters, autojunk=False)
-        if matcher.quick_ratio() >= _NEAR_MATCH and matcher.ratio() >= _NEAR_MATCH:
-            return [
-                (entity, start - old + new, stop - old + new)
-                for entity, start, stop in mentions
-                for old, new, size in matcher.get_matching_blocks()
-                if old <= start and stop <= old + size
-            ]
-    return []
+    matchers = {text: SequenceMatcher(None, text, letters, autojunk=False) for text in captions}
+    near = {text: m.ratio() for text, m in matchers.items() if m.quick_ratio() >= _NEAR_MATCH}
+    if not near or near[best := max(near, key=near.__getitem__)] < _NEAR_MATCH:
+        return []
+    return [
+        (entity, start - old + new, stop - old + new)
+        for entity, start, stop in captions[best]
+        for old, new, size in matchers[best].get_matching_blocks()
+        if old <= start and stop <= old + size
+    ]
 
 
 class Entities:
     """A zip file or a folder with `Sentences/NAME.txt` and `Annotations/NAME.xml`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, photos: Mapping[str, str] = {}) -> None:
+        """`photos` has the corpus's photos by name, each with a value that tells it from others."""
         self.path = path
-        files: dict[str, Callable[[], IO[Any]]]
+        self._files: dict[str, Callable[[], IO[Any]]]
         if path.is_dir():
-            files = {file.as_posix(): partial(file.open, "rb") for file in path.rglob("*.*")}
+            files = {file.relative_to(path).as_posix(): file for file in path.rglob("*.*")}
+            self._files = {name: partial(file.open, "rb") for name, file in files.items()}
         elif zipfile.is_zipfile(path):
             archive = zipfile.ZipFile(path)
-            files = {name: partial(archive.open, name) for name in archive.namelist()}
+            self._files = {name: partial(archive.open, name) for name in archive.namelist()}
         else:
             raise InputError(f"{path} is neither a zip file nor a folder of Entities annotations")
-        self._files = {"/".join(name.split("/")[-2:]): opener for name, opener in files.items()}
-        if not any(name.startswith("Sentences/") for name in self._files):
+        self._captions: dict[str, list[str]] = defaultdict(list)
+        for name in self._files:
+            if match := _CAPTIONS.search(name):
+                self._captions[match[1]].append(name)
+        if not self._captions:
             raise InputError(f"{path} has no Sentences/ folder of Entities annotations")
+        self._namesakes: dict[str, dict[str, str]] = defaultdict(dict)
+        for name, identity in photos.items():
+            self._namesakes[PurePosixPath(name).stem][identity] = name
 
     def digest(self) -> str:
         if self.path.is_file():
             return file_digest(self.path)
-        ours = sorted(n for n in self._files if n.startswith(("Sentences/", "Annotations/")))
+        ours = sorted(n for n in self._files if re.search("(^|/)(Sentences|Annotations)/", n))
         return digest([(name, self._read(name)) for name in ours])
 
     def _read(self, name: str) -> bytes:
@@ -104,17 +115,35 @@ class Entities:
             raise InputError(f"{name} in {self.path} is over the limit of {_LARGEST_FILE:,} bytes")
         return content
 
-    def __contains__(self, photo: str) -> bool:
-        return f"Sentences/{PurePosixPath(photo).stem}.txt" in self._files
-
-    def phrases(self, photo: str, words: Sequence[str]) -> list[Phrase]:
-        """The sentence's phrases: none if it is not one of the photo's annotated captions."""
+    def _find(self, photo: str) -> str | None:
+        """Its file of captions. Among photos or files of one name, their folders decide."""
         stem = PurePosixPath(photo).stem
-        name = f"Sentences/{stem}.txt"
+        files, rivals = self._captions.get(stem, []), [*self._namesakes.get(stem, {}).values()]
+        if max(len(files), len(rivals)) < 2:
+            return next(iter(files), None)
+
+        def in_folder_of(name: str) -> set[str]:
+            return {file for file in files if PurePosixPath(name).parent.name in file.split("/")}
+
+        own, claimed = in_folder_of(photo), set().union(*map(in_folder_of, rivals))
+        if len(own) > 1 or (not own and set(files) - claimed):
+            raise InputError(
+                f"{self.path} does not say whether {files[0]} is for {photo}, as several have that "
+                "name: put each annotation in a subfolder named like its photo's"
+            )
+        return next(iter(own), None)
+
+    def __contains__(self, photo: str) -> bool:
+        return self._find(photo) is not None
+
+    def phrases(self, photo: str, text: str) -> list[Phrase]:
+        """The tidy sentence's phrases: none if it is not one of the photo's annotated captions."""
+        name = self._find(photo) or photo
         try:
             lines = (line.decode("utf-8-sig") for line in self._read(name).splitlines())
             captions = dict(map(parse_caption, lines))
-            boxes = parse_boxes(self._read(name := f"Annotations/{stem}.xml").lstrip())
+            name = re.sub(r"(.*)Sentences/(.*)txt", r"\1Annotations/\2xml", name)
+            boxes = parse_boxes(self._read(name).lstrip())
         except (
             ValueError,
             LookupError,
@@ -124,9 +153,8 @@ class Entities:
             zlib.error,
         ) as error:
             raise InputError(f"{name} in {self.path} cannot be read: {error}") from error
-        mentions = _mentions_in(skeleton(" ".join(words)), captions)
-        offsets = word_offsets(words)
+        places = letter_places(text)
         return [
-            Phrase(*words_covering(offsets, start, stop), boxes.get(entity, []))
-            for entity, start, stop in mentions
+            Phrase(places[start], places[stop - 1] + 1, boxes.get(entity, []))
+            for entity, start, stop in _mentions_in(skeleton(text), captions)
         ]

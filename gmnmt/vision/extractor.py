@@ -13,7 +13,7 @@ from torch import Tensor
 from gmnmt import hub
 from gmnmt.config import View, VisionConfig
 from gmnmt.errors import InputError
-from gmnmt.vision.phrases import Box
+from gmnmt.graph import Box
 from gmnmt.vision.pixels import Normaliser, fastest_precision, pixels
 
 if TYPE_CHECKING:

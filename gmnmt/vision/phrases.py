@@ -1,86 +1,70 @@
-"""Noun phrases, their boxes, and the edges that join those to subwords."""
+"""A sentence's phrases: found in English by a parser, or named by the user with their boxes."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from itertools import accumulate
-from typing import NamedTuple
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
 
-from gmnmt.constants import MAX_SENTENCE_BOXES
+from pydantic import TypeAdapter, ValidationError
+
 from gmnmt.errors import InputError, import_extra
-from gmnmt.text.tokenizer import clean, unescape
+from gmnmt.graph import Box, Phrase
+from gmnmt.text.words import Word, find_phrase, words_of
 
-# Left, top, right and bottom, as shares of the photo's width and height.
-Box = tuple[float, float, float, float]
+GivenBoxes = Mapping[str, Sequence[Box]]  # a phrase of the sentence, and its boxes
 
-
-class Phrase(NamedTuple):
-    start: int  # the words start:stop of the tokenised sentence
-    stop: int
-    boxes: Sequence[Box] = ()
-    scores: Sequence[float] = ()  # the detector's; boxes that people drew have none
+# TextBlob fills its word lists on first use, and another thread would find them half full.
+_PARSING = threading.Lock()
 
 
-def all_boxes(phrases: Sequence[Phrase]) -> list[Box]:
-    boxes = [box for phrase in phrases for box in phrase.boxes]
-    if len(boxes) > MAX_SENTENCE_BOXES:
-        raise InputError(f"a sentence has {len(boxes)} boxes; the limit is {MAX_SENTENCE_BOXES}")
-    return boxes
+def _parse(words: Sequence[Word]) -> list[list[str]]:
+    """[word, Penn tag, chunk tag, ...] for each English word, by the parser in TextBlob's wheel."""
+    with _PARSING:
+        parser = import_extra("textblob.en", "vision").parser
+        return list(parser.find_chunks(parser.find_tags([word.text for word in words])))
 
 
-def edges_of(phrases: Sequence[Phrase], word_of_subword: Sequence[int]) -> list[tuple[int, int]]:
-    """(subword, box) for each subword that lies in the phrase that owns the box."""
-    edges: list[tuple[int, int]] = []
-    first = 0
-    for phrase in phrases:
-        subwords = range(*(bisect_left(word_of_subword, w) for w in (phrase.start, phrase.stop)))
-        edges += [(word, first + box) for word in subwords for box in range(len(phrase.boxes))]
-        first += len(phrase.boxes)
-    return edges
+def are_nouns(words: Sequence[Word]) -> list[bool]:
+    return [tag.startswith("NN") for _, tag, *_ in _parse(words)]
 
 
-def skeleton(text: str) -> str:
-    """What two tokenisations of a text share: its letters and digits."""
-    return "".join(filter(str.isalnum, unescape(clean(text).lower())))
-
-
-def word_offsets(words: Sequence[str]) -> list[int]:
-    """Where each word starts in the sentence's skeleton, and where the last one ends."""
-    return [0, *accumulate(len(w if w.isalnum() else skeleton(w)) for w in words)]
-
-
-def words_covering(offsets: Sequence[int], start: int, stop: int) -> tuple[int, int]:
-    """The span of words that covers start:stop of the skeleton."""
-    return bisect_right(offsets, start) - 1, bisect_left(offsets, stop)
-
-
-def find_phrase(words: Sequence[str], text: str) -> list[tuple[int, int]]:
-    """Every span of whole words that reads as `text`."""
-    offsets, wanted = word_offsets(words), skeleton(text)
-    letters = skeleton(" ".join(words))
-    return [
-        words_covering(offsets, start, start + len(wanted))
-        for start in sorted(set(offsets))
-        if wanted and letters.startswith(wanted, start) and start + len(wanted) in offsets
-    ]
-
-
-def tag_words(words: Sequence[str]) -> list[list[str]]:
-    """[word, Penn tag] for each English word, by the tagger in TextBlob's wheel."""
-    parser = import_extra("textblob.en", "vision").parser
-    return list(parser.find_tags([unescape(word) for word in words]))
-
-
-def noun_phrases(words: Sequence[str]) -> list[Phrase]:
+def noun_phrases(text: str) -> list[Phrase]:
     """The noun phrases of an English sentence, without boxes as yet."""
-    chunked = import_extra("textblob.en", "vision").parser.find_chunks(tag_words(words))
+    parsed = _parse(words := words_of(text))
     spans: list[list[int]] = []
-    for index, (_, _, chunk, *_) in enumerate(chunked):
+    for index, (_, _, chunk, *_) in enumerate(parsed):
         if chunk == "I-NP" and spans and spans[-1][1] == index:
             spans[-1][1] += 1
         elif chunk.endswith("-NP"):
             spans.append([index, index + 1])
     return [
-        Phrase(start, stop)
+        Phrase(words[start].start, words[stop - 1].stop)
         for start, stop in spans
-        if any(tag.startswith("NN") for _, tag, *_ in chunked[start:stop])
+        if any(tag.startswith("NN") for _, tag, *_ in parsed[start:stop])
     ]
+
+
+@cache
+def _given_boxes() -> TypeAdapter[dict[str, list[Box]]]:
+    return TypeAdapter(dict[str, list[Box]])
+
+
+def given_phrases(given: Any, text: str, place: str) -> list[Phrase]:
+    """Find a user's phrases in the tidy sentence. `place` says where it is, as "line 3" does."""
+    try:
+        boxes_of = _given_boxes().validate_python(given)
+    except ValidationError:
+        raise InputError(
+            f"the phrases of {place} must map text to lists of [left, top, right, bottom]"
+        ) from None
+    phrases = []
+    for phrase, boxes in boxes_of.items():
+        if not all(0 <= x0 <= x1 <= 1 and 0 <= y0 <= y1 <= 1 for x0, y0, x1, y1 in boxes):
+            raise InputError(
+                f"a box of '{phrase}' on {place} is not [left, top, right, bottom] in shares "
+                "of the photo, from 0 to 1"
+            )
+        if len(spans := find_phrase(text, phrase)) != 1:
+            raise InputError(f"'{phrase}' must occur once in {place}, not {len(spans)} times")
+        phrases.append(Phrase(*spans[0], boxes))
+    return sorted(phrases)

@@ -80,7 +80,7 @@ def decoding(args: argparse.Namespace, prepared: Prepared, limits: dict[str, flo
         results[name] = ours(
             args, "decode", run=model, precision=precision, margin=own, graphs=graphs
         )
-    references = [example.references for example in prepared.examples(DECODED_SPLIT)]
+    references = [row.references for row in prepared.rows(DECODED_SPLIT)]
     rows = [
         [
             name,

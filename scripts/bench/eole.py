@@ -16,8 +16,11 @@ _REPORT_EVERY = 10
 
 
 def write_subwords(prepared: Prepared, split: str, side: str) -> Path:
-    decode, path = prepared.codec.source.vocabulary.decode, FOLDER / f"{split}.{side}"
-    write_lines(path, (" ".join(decode(getattr(e, side))) for e in prepared.examples(split)))
+    tokens, path = prepared.codec.source_tokens, FOLDER / f"{split}.{side}"
+    lines = (
+        row.graph.tokens[:-1] if side == "source" else row.target for row in prepared.rows(split)
+    )
+    write_lines(path, (" ".join(tokens[token] for token in ids) for ids in lines))
     return path
 
 

@@ -9,17 +9,18 @@ from typing import Any
 import torch
 
 from gmnmt import hardware
-from gmnmt.checkpoint import Model, build_network, weights_of
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.prepare import prepare
-from gmnmt.corpus.record import Record
+from gmnmt.fast.kernels import linear
 from gmnmt.inference.engine import Engine
-from gmnmt.models.layers import linear
+from gmnmt.inference.splits import open_split
+from gmnmt.runs.model import Model, build_network
+from gmnmt.runs.weights import weights_of
 from gmnmt.training.ranks import Ranks
 from gmnmt.training.start import new_model
 from gmnmt.training.stepper import Stepper
 from scripts.bench.process import time_decoding
-from scripts.bench.workloads import BOXES, DECODED_SPLIT, FEATURES, WithBoxes, config_of
+from scripts.bench.workloads import BOXES, DECODED_SPLIT, FEATURES, WithBoxes, config_of, with_boxes
 
 _WARM_UP = 10
 
@@ -28,12 +29,12 @@ def _with_visual_side(model: Model) -> Model:
     spec = model.spec.replace(
         feature_size=FEATURES, model=model.spec.model.replace(encoder="graph")
     )
-    return Model(spec, model.codec, build_network(spec, model.codec))
+    return Model(spec, model.tokenizer, build_network(spec, model.tokenizer))
 
 
 def _flop_a_token(model: Model, dataset: Dataset) -> float:
     """Six for each weight of a matrix and each real row that it meets; attention is left out."""
-    source, target = dataset.lengths().mean(0)
+    source, target = dataset.lengths.mean(0)
     flop = 6 * target * model.network.output_matrix().numel()
     for name, weight in model.network.named_parameters():
         if weight.ndim == 2 and name.startswith(("encoder", "decoder")):
@@ -69,8 +70,7 @@ def train(multi30k: Path | None, changes: list[dict[str, Any]], steps: int, devi
 
 def decode(run: str, precision: Any, margin: float | None, graphs: bool, device: str) -> Any:
     engine = Engine.load([run], device=device, precision=precision)
-    record = Record.read(Path(run))
-    dataset = (WithBoxes if graphs else Dataset)(record.prepared(), DECODED_SPLIT, record.config)
+    dataset = open_split(engine.model, Path(run), DECODED_SPLIT)
     if graphs:
         # The same text weights, and a visual side that does all its work behind closed gates.
         model, weights = _with_visual_side(engine.model), weights_of(engine.model.network)
@@ -81,8 +81,10 @@ def decode(run: str, precision: Any, margin: float | None, graphs: bool, device:
         model.network.to(engine.device)
         engine = Engine(model, dtype=engine.dtype)
     rules = engine.rules(beam=4).replace(margin=margin)
-    sentences = [dataset[row] for row in range(len(dataset))]
-    return time_decoding(lambda some: engine.best_lines(some, rules), sentences)
+    sentences = [
+        with_boxes(dataset[row], row) if graphs else dataset[row] for row in range(len(dataset))
+    ]
+    return time_decoding(lambda some: engine.best_lines(some, rules, tokenized=True), sentences)
 
 
 def limit(device: str) -> Any:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gmnmt.batch import Graph
 from gmnmt.config import Config
 from gmnmt.config_files import load_config
 from gmnmt.corpus.dataset import Dataset
+from gmnmt.graph import Graph
 
 FOLDER = Path("runs/bench")
 DECODED_SPLIT = "test_2016_flickr"
@@ -33,13 +33,17 @@ def config_of(multi30k: Path | None, *changes: dict[str, Any]) -> Config:
     return load_config("paper", {"data.multi30k": multi30k}, *changes)
 
 
+_POOL = np.random.default_rng(1).random((4096, FEATURES), np.float32).astype(np.float16)
+
+
+def with_boxes(graph: Graph, row: int) -> Graph:
+    """With generated boxes, as many and as large as the authors' have."""
+    start = row * BOXES % (len(_POOL) - BOXES)
+    boxes = np.arange(30) % BOXES  # Six grounded subwords, with five boxes each.
+    edges = np.stack([np.arange(30) // 5 % len(graph.tokens), boxes], 1)
+    return replace(graph, nodes=_POOL[start : start + BOXES], edges=edges)
+
+
 class WithBoxes(Dataset):
-    """Gives every sentence generated boxes, as many and as large as the authors' have."""
-
-    _POOL = np.random.default_rng(1).random((4096, FEATURES), np.float32).astype(np.float16)
-
     def __getitem__(self, row: int) -> Graph:
-        graph, start = super().__getitem__(row), row * BOXES % (len(self._POOL) - BOXES)
-        boxes = np.arange(30) % BOXES  # Six grounded subwords, with five boxes each.
-        edges = np.stack([np.arange(30) // 5 % len(graph.tokens), boxes], 1)
-        return replace(graph, nodes=self._POOL[start : start + BOXES], edges=edges)
+        return with_boxes(super().__getitem__(row), row)

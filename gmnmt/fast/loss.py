@@ -11,11 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gmnmt.constants import PAD
-from gmnmt.models.layers import compute_dtype, linear
+from gmnmt.fast.kernels import ROW_STEP, compute_dtype, linear
 
 _ROWS_A_CHUNK = {"cpu": 512, "cuda": 16_384}
-_ROW_STEP = 64
 
 
 class _LogSumExp(torch.autograd.Function):
@@ -23,7 +21,7 @@ class _LogSumExp(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, states: Tensor, weight: Tensor, gold: Tensor, consistency: float
+        ctx: Any, states: Tensor, weight: Tensor, gold: Tensor, pad: int, consistency: float
     ) -> Tensor:
         def apart(x: Tensor) -> Tensor:
             # Pulling pass a towards a fixed pass b adds consistency · (p_a - p_b) to a's logit
@@ -36,7 +34,7 @@ class _LogSumExp(torch.autograd.Function):
 
         def chunked(x: Tensor) -> tuple[Tensor, ...]:
             # Padded, so that the products come in few shapes. Zero rows add no gradient.
-            padded = F.pad(x.flatten(0, 1), (0, 0, 0, -count % _ROW_STEP))
+            padded = F.pad(x.flatten(0, 1), (0, 0, 0, -count % ROW_STEP))
             return padded.split(_ROWS_A_CHUNK[x.device.type])
 
         answers = gold.expand(len(states), -1)[:, :, None]
@@ -47,7 +45,7 @@ class _LogSumExp(torch.autograd.Function):
             probabilities = logits.softmax(1, dtype=logits.dtype)
             # z - log p is the same in every column.
             chosen = probabilities.gather(1, answer).float().clamp(min=1e-37)
-            totals.append((logits.gather(1, answer) - chosen.log()) * (answer != PAD))
+            totals.append((logits.gather(1, answer) - chosen.log()) * (answer != pad))
             expected.append(linear(probabilities, transposed))
             weight_gradient += linear(moved.T.contiguous(), probabilities.T)
         ctx.save_for_backward(
@@ -56,27 +54,22 @@ class _LogSumExp(torch.autograd.Function):
         return torch.cat(totals)[:count].sum()
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
         state_gradient, weight_gradient = ctx.saved_tensors
-        return state_gradient * gradients[0], weight_gradient * gradients[0], None, None
+        return state_gradient * gradients[0], weight_gradient * gradients[0], None, None, None
 
 
 def smoothed_kl(
-    states: Tensor, weight: Tensor, gold: Tensor, smoothing: float, consistency: float = 0.0
+    states: Tensor, weight: Tensor, gold: Tensor, pad: int, smoothing: float, consistency: float = 0
 ) -> Tensor:
-    """The loss summed over tokens other than padding, and averaged over passes.
-
-    `states` is [passes, tokens, size]. The target gives the gold token 1 - smoothing, padding
-    nothing, and every other token an equal share of the rest. With two passes, the gradient also
-    has that of consistency · KL(other pass ‖ this pass).
-    """
-    real = gold != PAD
+    """As `gmnmt.models.loss.smoothed_kl`. Where `gold` is padding, nothing counts."""
+    real = gold != pad
     states = states.float() * real[:, None]
     other = smoothing / (len(weight) - 2)
     wanted = (1 - smoothing - other) * F.embedding(gold, weight)
-    wanted = wanted + other * (weight.sum(0) - weight[PAD])
+    wanted = wanted + other * (weight.sum(0) - weight[pad])
     entropy = 0.0
     if smoothing:
         entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(other)
-    total = _LogSumExp.apply(states, weight, gold, consistency) - (states * wanted).sum()
+    total = _LogSumExp.apply(states, weight, gold, pad, consistency) - (states * wanted).sum()
     return total / len(states) - entropy * real.sum()

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gmnmt.batch import Batch, Tokens
-from gmnmt.constants import PAD
+from gmnmt.fast.packing import PackedBatch
 
 
 def _rounded(size: int, bits: int) -> int:
@@ -30,44 +30,40 @@ def _rows_with_a_gap(owners: Tensor) -> int:
     return len(owners) + int(owners.min() >= 0)
 
 
-def padded(batch: Batch) -> Batch:
-    """A batch with the same loss, in one of few shapes."""
+def padded(batch: PackedBatch, passes: int, pad: int) -> PackedBatch:
+    """A batch with the same loss, in one of few shapes. It holds each sentence `passes` times."""
     rows = _rounded(_rows_with_a_gap(batch.source.owners), 3)
 
     def grown(tokens: Tokens) -> Tokens:
         shape = (rows, _rounded(tokens.ids.shape[1], 2))
-        return Tokens(*(_grown(t, shape, gap) for t, gap in zip(tokens, (PAD, -1, 0), strict=True)))
+        return Tokens(*(_grown(t, shape, gap) for t, gap in zip(tokens, (pad, -1, 0), strict=True)))
 
     source, target = grown(batch.source), grown(batch.target)
-    passes, room = batch.passes, -(-target.ids.numel() // batch.passes)
+    room = (passes, -(-target.ids.numel() // passes))
+    gold = _grown(batch.gold.view(passes, -1), room, pad).flatten()
     scored = _moved(batch.scored, batch.target.ids, target.ids)
-    text = (
-        source,
-        target,
-        _grown(batch.gold, [room], PAD),
-        _grown(scored.view(passes, -1), (passes, room), 0).flatten(),
-    )
-    if not batch.has_nodes:
-        return Batch(*text, batch.nodes, batch.node_owners, batch.slots.view(rows, 0), batch.edges)
+    scored = _grown(scored.view(passes, -1), room, 0).flatten()
 
     old = batch.node_owners
     grid = (_rounded(_rows_with_a_gap(old), 1), _rounded(old.shape[1], 1))
     owners = _grown(old, grid, -1)
+    features = _grown(batch.nodes, (*grid, batch.nodes.shape[2]), 0)
     slots = _grown(_moved(batch.slots, old, owners), (rows, _rounded(batch.slots.shape[1], 1)), -1)
     words, nodes = batch.edges
     # Spare edges join a gap among the words to a gap among the nodes.
     count = [_rounded(len(words), 1)]
     words = _grown(_moved(words, batch.source.ids, source.ids), count, int(source.owners.argmin()))
     nodes = _grown(_moved(nodes, old, owners), count, int(owners.argmin()))
-    features = _grown(batch.nodes, (*grid, batch.nodes.shape[2]), 0)
-    return Batch(*text, features, owners, slots, torch.stack([words, nodes]))
+    edges = torch.stack([words, nodes])
+    return PackedBatch(source, target, gold, scored, features, owners, edges, slots)
 
 
 def _tensors(batch: Batch) -> list[Tensor]:
-    return [*batch.source, *batch.target, *batch[2:]]
+    source, target, *rest = vars(batch).values()
+    return [*source, *target, *rest]
 
 
-class Replay:
+class CudaGraphs:
     """Records `function` once for each shape. Its results last until the next call."""
 
     def __init__(self, function: Callable[[Batch], list[Tensor]], device: torch.device) -> None:
@@ -78,7 +74,6 @@ class Replay:
         self._results: list[Tensor] = []
 
     def __call__(self, batch: Batch) -> list[Tensor]:
-        batch = padded(batch)
         shape = tuple((tensor.shape, tensor.dtype) for tensor in _tensors(batch))
         if shape not in self._graphs:
             with torch.random.fork_rng([self._device]):

@@ -36,8 +36,14 @@ def _pool(workers: int, threads: int) -> ThreadPoolExecutor:
     return pool
 
 
+def _after_fork() -> None:
+    """A child has none of its parent's threads, ours or OpenMP's, and would wait for them."""
+    _pool.cache_clear()
+    torch.set_num_threads(1)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -8,15 +8,14 @@ from typing import Any, Self
 import safetensors.torch
 from torch import Tensor
 
-from gmnmt.checkpoint import read_tensors
-from gmnmt.errors import InputError
-from gmnmt.files import write_bytes
+from gmnmt.files import require_format, write_bytes
+from gmnmt.runs.weights import read_tensors
 
 FORMAT = 1
 
 
 @dataclass
-class TrainingState:
+class Checkpoint:
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
     snapshots: list[dict[str, Tensor]] = field(default_factory=list)  # the latest weights last
     optimizer: dict[str, Tensor] = field(default_factory=dict)
@@ -37,8 +36,7 @@ class TrainingState:
             return cls()
         tensors, metadata = read_tensors(path)
         notes = json.loads(metadata.get("gmnmt", "{}"))
-        if notes.get("format") != FORMAT:
-            raise InputError(f"{path} has format {notes.get('format')}; this gmnmt reads {FORMAT}")
+        require_format(path, notes.get("format"), FORMAT)
 
         def group(name: object) -> dict[str, Tensor]:
             prefix = f"{name}/"

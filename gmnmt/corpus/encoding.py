@@ -1,0 +1,108 @@
+"""Examples become the rows of prepared data."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from gmnmt.config import Config
+from gmnmt.constants import MAX_POSITIONS
+from gmnmt.corpus.prepared import Row
+from gmnmt.corpus.splits import Split
+from gmnmt.errors import InputError
+from gmnmt.files import digest
+from gmnmt.graph import Graph, graph_of
+from gmnmt.text.kinds import tokenizer_class
+from gmnmt.text.moses import tokenize
+from gmnmt.text.moses_bpe import MosesBPE
+from gmnmt.text.sentences import join_sentences, split_sentences
+from gmnmt.text.tokenized import for_text
+from gmnmt.text.tokenizer import Tokenizer
+
+
+def learn_tokenizer(split: Split, config: Config) -> Tokenizer:
+    lines = (config.data.source, config.data.target), split.sources, split.targets
+    if split.tokenized:
+        return MosesBPE.learn(*lines, config.text, cased=split.cased or split.targets)
+    return tokenizer_class(config.tokenizer).learn(*lines, config.text)
+
+
+def scores_tokenized(split: Split, tokenizer: Tokenizer) -> bool:
+    """Moses' lowercase words cannot be scored as ordinary text."""
+    return bool(split.references) or isinstance(tokenizer, MosesBPE)
+
+
+def _row(graph: Graph, target: Sequence[int], photo: str, photo_ids: Mapping[str, str]) -> Row:
+    boxes_id = digest(graph.boxes) if graph.boxes else ""
+    return Row(graph, np.array(target, np.int64), (), photo, photo_ids.get(photo, ""), boxes_id)
+
+
+def _sentence_pairs(graph: Graph, target: str, language: str) -> Iterable[tuple[Graph, str]]:
+    """Translating goes a sentence at a time, so training does too, if the two sides agree."""
+    if graph.cuts:
+        sentences = split_sentences(target, language)
+        if len(sentences) == len(graph.cuts) + 1 and join_sentences(sentences) == target:
+            return zip(graph.sentences(), sentences, strict=True)
+    return [(graph, target)]
+
+
+def training_rows(
+    split: Split, tokenizer: Tokenizer, photo_ids: Mapping[str, str]
+) -> Iterator[Row]:
+    """One for each target of each sentence."""
+    tokenizer = for_text(tokenizer, split.tokenized)
+    for example in split.examples:
+        graph = graph_of(example, tokenizer)
+        for target in example.targets:
+            for sentence, text in _sentence_pairs(graph, target, tokenizer.languages[1]):
+                yield _row(sentence, tokenizer.encode_target(text), example.photo, photo_ids)
+
+
+def held_out_rows(
+    split: Split, tokenizer: Tokenizer, photo_ids: Mapping[str, str]
+) -> Iterator[Row]:
+    """One for each line, with all its references."""
+    tokenized, language = scores_tokenized(split, tokenizer), tokenizer.languages[1]
+    tokenizer = for_text(tokenizer, split.tokenized)
+    for number, example in enumerate(split.examples):
+        references = example.targets
+        if split.references:
+            references = [" ".join(split.references[number].split())]
+        elif tokenized:
+            references = [" ".join(tokenize(t, language, split.tokenized)) for t in references]
+        graph, target = graph_of(example, tokenizer), tokenizer.encode_target(example.targets[0])
+        yield _row(graph, target, example.photo, photo_ids)._replace(references=references)
+
+
+def fit_for_training(
+    rows: Iterable[Row], unknown: int, config: Config, left_out: Counter[str]
+) -> Iterator[Row]:
+    """Long captions are cut. Pairs that cannot be used are counted, by cause, in `left_out`."""
+    limit, captioning, kept = config.text.max_length, config.model.task == "captioning", 0
+    for row in rows:
+        row = row._replace(target=row.target[:limit]) if captioning else row
+        lengths = [len(row.target)] if captioning else [len(row.target), row.graph.subwords]
+        if not min(lengths):
+            left_out["blank"] += 1
+        elif max(lengths) > limit or row.graph.over_limit():
+            left_out["too long"] += 1
+        # With a higher count, rare tokens are meant to be unknown.
+        elif config.text.min_count == 1 and (unknown in row.target or unknown in row.graph.tokens):
+            left_out["with unknown characters"] += 1
+        else:
+            kept += 1
+            yield row
+    if not kept:
+        raise InputError(f"no training pair has from 1 to {limit} known subwords on both sides")
+
+
+def fit_for_scoring(rows: Iterable[Row], origin: object) -> Iterator[Row]:
+    for number, row in enumerate(rows, 1):
+        if fault := row.graph.over_limit():
+            raise InputError(f"{origin}, line {number}, {fault}")
+        if max(len(row.graph.tokens), len(row.target)) >= MAX_POSITIONS:
+            raise InputError(
+                f"{origin}, line {number}, or its translation, is over the limit of "
+                f"{MAX_POSITIONS:,} subwords"
+            )
+        yield row

@@ -1,0 +1,1 @@
+"""Model folders and run folders: what they hold, and whether it still stands."""

@@ -1,0 +1,71 @@
+"""Settings that would have no effect, which are refused rather than ignored."""
+
+from collections.abc import Iterator, Sequence
+
+from gmnmt.config import Config
+from gmnmt.config_files import Request
+from gmnmt.errors import InputError
+from gmnmt.models.encoders import ENCODERS, view_of
+from gmnmt.vision.extractor import PIXELS
+
+_GRAPH = "model.exchange model.share_modalities model.decoder_reads"
+_TRANSFORMER = (
+    "model.encoder model.options model.feed_forward model.heads model.encoder_layers model.norm "
+    "model.activation model.rotary model.tie_output model.attention_dropout train.muon_rate "
+    "train.spelling_rate"
+)
+_HIDING = "train.hide.colours train.hide.people train.hide.others train.hide.nouns"
+_BOXES = "data.entities vision.detector vision.boxes_per_phrase vision.box_threshold"
+_EXTRACTOR = "vision.extractor vision.layer vision.resolution vision.grid"
+_PHOTOS = f"{_BOXES} {_EXTRACTOR} {_GRAPH} data.control data.features train.photo_dropout"
+_SUBWORDS = "text.merges text.vocabulary text.min_count"
+
+
+def _rules(config: Config) -> Iterator[tuple[object, str, str]]:
+    """When which keys have no effect, and why."""
+    data, model, train, view = config.data, config.model, config.train, view_of(config.model)
+    no_photos = not (data.images or data.features or data.imported)
+    yield model.task == "captioning", f"{_TRANSFORMER} {_GRAPH} {_HIDING}", "on a captioner"
+    yield not view, _PHOTOS, f"on the encoder {model.encoder}, which sees no photo"
+    yield no_photos, _PHOTOS, "without photos (data.images)"
+    yield (no_photos or not view) and train.hide.only_with_box, _HIDING, "as no word has a box"
+    yield model.encoder in ENCODERS.keys() - {"graph"}, _GRAPH, f"on the encoder {model.encoder}"
+    yield view != "boxes", _BOXES, "on a model that takes no boxes"
+    yield view != "grid", "vision.grid", "on a model that takes no grid"
+    yield data.features or data.imported, _EXTRACTOR, "on imported features"
+    yield (
+        data.imported,
+        "data.images data.entities data.features vision.detector",
+        "on imported data",
+    )
+    yield config.vision.extractor == PIXELS, "vision.layer", "on raw pixels"
+    yield not data.is_multi30k, "data.multi30k", "beside another corpus"
+    yield not (data.files or data.extra or data.reader), "data.tokenized", "without data.files"
+    yield train.start_from, _SUBWORDS, "beside train.start_from, whose subwords are kept"
+    yield not train.muon_rate, "train.weight_decay", "without Muon (see train.embedding_decay)"
+    yield not train.hide.hides, "train.hide.only_with_box", "while no word is hidden"
+
+
+def _reasons(config: Config) -> dict[str, str]:
+    rules = reversed([*_rules(config)])
+    return {key: reason for holds, keys, reason in rules if holds for key in keys.split()}
+
+
+def _unused(request: Request) -> dict[str, str]:
+    """One that a later change has made needless, such as a base's, is no fault of the user's."""
+    values, defaults, reasons = request.config.flat(), Config().flat(), _reasons(request.config)
+    # A control without photos would be a text model under a control's name.
+    given = {**request.given, "data.control": request.config}
+    return {
+        key: reasons[key]
+        for key, then in given.items()
+        if key in reasons and values[key] and values[key] != defaults[key] and key in _reasons(then)
+    }
+
+
+def refuse_unused(requests: Sequence[Request]) -> None:
+    """A setting that several runs are given has to serve at least one of them."""
+    unused = [_unused(request) for request in requests]
+    for key, reason in (item for own in unused for item in own.items()):
+        if all(key in own for own, r in zip(unused, requests, strict=True) if key in r.given):
+            raise InputError(f"{key} has no effect {reason}: leave it out")
