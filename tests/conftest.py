@@ -44,7 +44,7 @@ class Scenes(NamedTuple):
         return (self.folder / name).read_text().splitlines()
 
     def save_config(self, path, *changes):
-        path.write_text(self.config(*changes).model_dump_json())
+        path.write_text(self.config(*changes).model_dump_json(exclude_unset=True))
         return path
 
 

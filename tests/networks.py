@@ -3,11 +3,12 @@
 import numpy as np
 import torch
 
-from gmnmt.batch import Graph
 from gmnmt.config import ModelConfig
 from gmnmt.constants import END
+from gmnmt.graph import Graph
 from gmnmt.models.captioning import CaptionModel
 from gmnmt.models.encoders import view_of
+from gmnmt.models.graph_encoder import GraphEncoder, Memory
 from gmnmt.models.translation import TranslationModel
 
 VOCABULARY, FEATURES = 30, 6
@@ -23,12 +24,25 @@ VARIANTS = {
     "shared-weights": {"share_modalities": True},
     "reads-both": {"decoder_reads": "both"},
     "reads-boxes": {"decoder_reads": "boxes"},
+    "plug-in": {"encoder": "networks:OwnEncoder"},
     "captioner": {"task": "captioning"},
 }
 
 
 def small_config(**changes):
     return ModelConfig(size=16, feed_forward=24, encoder_layers=2, decoder_layers=2, **changes)
+
+
+class OwnEncoder(torch.nn.Module):
+    """As a user would write one: with no thought of masks, and a state of its own in front."""
+
+    def __init__(self, config, feature_size):
+        super().__init__()
+        self.text, self.project = GraphEncoder(config), torch.nn.Linear(feature_size, config.size)
+
+    def forward(self, words, batch):
+        (text, owners), photo = self.text(words, batch), self.project(batch.nodes.sum(1, True))
+        return Memory(torch.cat([text * photo, photo], 1), torch.cat([owners, owners[:, :1]], 1))
 
 
 def network(config, seed=0):

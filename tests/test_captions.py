@@ -85,7 +85,7 @@ def test_karpathy_and_coco_files_give_the_same_splits(tmp_path):
         (tmp_path / split).write_text(json.dumps(coco(captions)))
     splits = read_captions([tmp_path / "all"])
     assert splits == read_captions([tmp_path / "train", tmp_path / "val"])
-    assert splits["train"].targets == [["One.", "Two."], ["Three."]]
+    assert [e.targets for e in splits["train"].examples] == [["One.", "Two."], ["Three."]]
 
 
 @pytest.mark.parametrize("text", ["[]", "{", '{"images": [{"id": 1}], "annotations": []}'])
@@ -98,5 +98,13 @@ def test_other_json_is_named(tmp_path, text):
 @pytest.mark.parametrize("language", ["en", "de"])
 def test_multi30k_has_five_captions_a_photo(shared, language):
     splits = Multi30k(shared / "multi30k", download=False).captions(language)
-    assert [len(split.photos) for split in splits.values()] == [29000, 1014, 1000]
-    assert {len(own) for own in splits["train"].targets} == {5}
+    assert [len(split.examples) for split in splits.values()] == [29000, 1014, 1000]
+    assert {len(e.targets) for e in splits["train"].examples} == {5}
+
+
+def test_the_captions_before_a_cut_photo_are_written(captioner, cli, tmp_path):
+    photo = captioner / "photos/00.png"
+    (tmp_path / "cut.png").write_bytes(photo.read_bytes()[:50])
+    result = cli("caption", photo, photo, "cut.png", photo, "--model", captioner / "run")
+    assert result.refused("cut.png")
+    assert result.out.count("A red wall") == 2

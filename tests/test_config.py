@@ -22,7 +22,8 @@ def test_built_in_configs_load_by_name(path, tmp_path):
 
 def test_the_defaults_are_the_papers_recipe():
     paper = load_config("paper")
-    assert paper.replace(vision=Config().vision) == Config()
+    assert paper.replace(vision=Config().vision, search=Config().search) == Config()
+    assert paper.search == Config().search.replace(min_ratio=0.5, max_ratio=2)
     assert (paper.train.updates, paper.train.batch_tokens, paper.train.warmup) == (
         80000,
         2000,
@@ -73,6 +74,18 @@ def test_faulty_files_are_named(tmp_path, text, message):
     (path := tmp_path / "own.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_config(path)
+
+
+def test_yaml_leaves_each_value_to_its_settings_type(tmp_path):
+    text = "data: {source: on, target: no, images: 2017-01-01, tokenized: no}\ntrain.updates: 1_000"
+    (path := tmp_path / "own.yaml").write_text(text)
+    data = (config := load_config(path)).data
+    assert (data.source, data.target, data.images) == ("on", "no", [Path("2017-01-01")])
+    assert (data.tokenized, config.train.updates) == (False, 1000)
+
+
+def test_the_first_releases_name_for_fast_is_read():
+    assert not load_config("quick", parse_overrides(["train.compile=false"])).train.fast
 
 
 def test_a_captioner_cannot_drop_its_photo():

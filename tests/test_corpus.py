@@ -9,10 +9,9 @@ import pytest
 from conftest import TINY
 from PIL import Image
 
-from gmnmt.batch import Graph
 from gmnmt.config import HideConfig
 from gmnmt.config_files import load_config
-from gmnmt.constants import MASK
+from gmnmt.constants import USUAL
 from gmnmt.corpus import multi30k
 from gmnmt.corpus.dataset import Dataset, other_photos
 from gmnmt.corpus.masking import Masker
@@ -63,7 +62,7 @@ def test_a_wrong_download_leaves_nothing_and_says_what_to_do(server, tmp_path):
 
 def test_mscoco_photo_names_lose_their_number(shared):
     splits = multi30k.Multi30k(shared / "multi30k", download=False).translations("fr", "de")
-    assert all(name.endswith(".jpg") for name in splits["test_2017_mscoco"].photos)
+    assert all(e.photo.endswith(".jpg") for e in splits["test_2017_mscoco"].examples)
 
 
 def test_task2_lists_only_captions_without_a_translation(shared, request):
@@ -79,9 +78,7 @@ def test_the_papers_vocabulary_has_the_known_size(shared, tmp_path):
     config = load_config("paper", {"data.multi30k": shared / "multi30k"})
     prepared = prepare(config, tmp_path)
     assert len(prepared.codec.source_tokens) == pytest.approx(9712, abs=10)
-    assert len({n for e in prepared.examples("train") for n in e.target}) == pytest.approx(
-        7060, abs=10
-    )
+    assert len({n for e in prepared.rows("train") for n in e.target}) == pytest.approx(7060, abs=10)
 
 
 def test_files_of_different_lengths_are_named_before_any_work(own_scenes):
@@ -159,7 +156,8 @@ def test_blank_and_long_pairs_are_left_out_of_training_only(own_scenes):
         lines = own_scenes.lines(f"{split}.en")
         lines[1:3] = [" ", "circle " * 101]
         (own_scenes.folder / f"{split}.en").write_text("\n".join(lines))
-    coverage = prepared_of(own_scenes).coverage
+    coverage = (prepared := prepared_of(own_scenes)).coverage
+    assert prepared.manifest["left_out"] == {"blank": 1, "too long": 1}
     assert (coverage["train"]["sentences"], coverage["val"]["sentences"]) == (22, 4)
 
 
@@ -187,10 +185,10 @@ def test_each_subword_of_a_hidden_word_becomes_one_mask(scenes):
     config = scenes.config({"text.merges": 5})
     prepared = prepare(config, scenes.data)
     graph = Dataset(prepared, "val", config)[0]
-    masker = Masker(HideConfig(others=1, only_with_box=True), prepared.codec.source)
+    masker = Masker(HideConfig(others=1, only_with_box=True), USUAL.hidden)
     masked = masker(graph, np.random.default_rng(0))
-    assert np.flatnonzero(masked.tokens == MASK).tolist() == sorted(set(graph.edges[:, 0]))
-    assert (masked.tokens == MASK).sum() > 4
+    assert np.flatnonzero(masked.tokens == USUAL.hidden).tolist() == sorted(set(graph.edges[:, 0]))
+    assert (masked.tokens == USUAL.hidden).sum() > 4
     rng = np.random.default_rng(0)
-    assert (masker(Graph(graph.tokens, graph.nodes), rng).tokens[:-1] == MASK).all()
-    assert (masker(Graph(graph.tokens), rng).tokens != MASK).all()
+    assert (masker(graph.joined_to(()), rng).tokens[:-1] == USUAL.hidden).all()
+    assert (masker(graph.without_photo(), rng).tokens != USUAL.hidden).all()

@@ -13,6 +13,7 @@ from gmnmt.analysis.outputs import write_outputs
 from gmnmt.analysis.results import Output, bleu_cell, read_results, results_table
 from gmnmt.analysis.tables import Score, Table, as_csv, as_latex, as_markdown
 from gmnmt.inference.engine import Engine
+from gmnmt.runs.folder import RunFolder
 
 
 def test_an_experiment_runs_once_and_writes_its_tables(own_scenes, cli, tmp_path):
@@ -31,7 +32,7 @@ def test_an_experiment_runs_once_and_writes_its_tables(own_scenes, cli, tmp_path
     assert low <= gap <= high
     assert gap == pytest.approx(float(graph["val mean"]) - float(text["val mean"]), abs=1e-3)
     assert "covers seeds and sentences" in result.out
-    runs = {name: [read_results(Path(f"runs/plan/{name}/seed1"))] for name in variants}
+    runs = {name: [read_results(RunFolder(Path(f"runs/plan/{name}/seed1")))] for name in variants}
     assert "covers sentences only" in results_table(runs).note
     assert r"text\_only" in Path("runs/plan/results.tex").read_text()
     assert Image.open("runs/plan/curves.png").width > 500
@@ -47,7 +48,7 @@ def test_an_experiment_runs_once_and_writes_its_tables(own_scenes, cli, tmp_path
 @pytest.mark.parametrize("changed", ["nothing", "output", "weights", "search", "features"])
 def test_a_run_is_decoded_again_after_any_change(own_scenes, tmp_path, monkeypatch, changed):
     run = own_scenes.train(tmp_path / "run", TINY)
-    write_outputs(run, "cpu")
+    write_outputs(RunFolder(run), "cpu")
     if changed == "output":
         (run / "val.hyp").write_text("another beam\n" * 4)
     elif changed == "weights":
@@ -61,7 +62,7 @@ def test_a_run_is_decoded_again_after_any_change(own_scenes, tmp_path, monkeypat
         [rows] = own_scenes.data.rglob("rows.f16")
         (-np.fromfile(rows, np.float16)).tofile(rows)
     monkeypatch.setattr(Engine, "best_lines", lambda *_: ["again"])
-    write_outputs(run, "cpu")
+    write_outputs(RunFolder(run), "cpu")
     assert ((run / "val.hyp").read_text() == "again\n") == (changed != "nothing")
 
 

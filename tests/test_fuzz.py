@@ -43,7 +43,7 @@ def entities(path):
         if not (other := path.parents[1] / name).exists():
             other.parent.mkdir(exist_ok=True)
             other.write_text(text)
-    return Entities(path.parents[1]).phrases("p", ["a", "man", "and", "a", "dog", "."])
+    return Entities(path.parents[1]).phrases("p", "a man and a dog .")
 
 
 READERS = {

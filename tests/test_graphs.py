@@ -1,19 +1,19 @@
 import random
-from collections import Counter
 
 import numpy as np
 import pytest
 import torch
-from test_photos import SAVERS  # noqa: F401
 
+from gmnmt.config import TextConfig
 from gmnmt.errors import InputError
 from gmnmt.files import read_lines
-from gmnmt.text.subwords import Segmenter, learn_codes, word_of_each
-from gmnmt.text.tokenizer import tokenize
+from gmnmt.graph import Example, Phrase, graph_of
+from gmnmt.text.moses_bpe import MosesBPE
+from gmnmt.text.words import skeleton
 from gmnmt.vision.detector import best_distinct, iou
 from gmnmt.vision.entities import Entities
 from gmnmt.vision.extractor import PhotoFeatures
-from gmnmt.vision.phrases import Phrase, edges_of, noun_phrases, skeleton
+from gmnmt.vision.phrases import noun_phrases
 from gmnmt.vision.store import FeatureStore
 
 XML = (
@@ -35,15 +35,38 @@ def entities_of(folder, caption, xml=XML):
 def test_entities_phrases_and_boxes(tmp_path, saved):
     caption = "[/EN#1/people A man 's dog] , in [/EN#3/scene/other the yard] ."
     entities = entities_of(tmp_path, saved.format(caption), saved.format(XML))
-    expected = [Phrase(0, 4, [(0.25, 0, 0.5, 0.5)]), Phrase(6, 8, [])]
-    assert entities.phrases("p.jpg", tokenize("A man's dog, in the yard.", "en")) == expected
-    assert entities.phrases("p.jpg", tokenize("A man's dog, on the yard.", "en")) == expected
-    assert entities.phrases("p.jpg", ["something", "else"]) == []
+    expected = [Phrase(0, 11, [(0.25, 0, 0.5, 0.5)]), Phrase(16, 24, [])]
+    assert entities.phrases("p.jpg", "A man's dog, in the yard.") == expected
+    assert entities.phrases("p.jpg", "A man's dog, on the yard.") == expected
+    assert entities.phrases("p.jpg", "something else") == []
+
+
+def test_a_caption_with_a_typo_is_matched_to_the_nearest(tmp_path):
+    captions = (
+        "[/EN#3/a A woman] sits on the long bench .\n[/EN#1/a A man] sits on the long bench ."
+    )
+    [phrase] = entities_of(tmp_path, captions).phrases("p.jpg", "A man sits on the long bnech.")
+    assert phrase == Phrase(0, 5, [(0.25, 0, 0.5, 0.5)])
+
+
+def test_photos_of_one_name_keep_their_own_annotations(tmp_path):
+    photos = {"a/p.jpg": "one", "b/p.jpg": "two", "c/p.jpg": "three"}
+    for folder, caption in (("a", "[/EN#1/x A dog] runs"), ("b", "A dog [/EN#1/x runs]")):
+        (tmp_path / folder).mkdir()
+        entities_of(tmp_path / folder, caption)
+    entities = Entities(tmp_path, photos)
+    assert [entities.phrases(name, "A dog runs")[0][:2] for name in [*photos][:2]] == [
+        (0, 5),
+        (6, 10),
+    ]
+    assert "c/p.jpg" not in entities
+    with pytest.raises(InputError, match=r"whether Sentences/p\.txt is for b/p\.jpg"):
+        Entities(tmp_path / "a", photos).phrases("b/p.jpg", "A dog runs")
 
 
 def test_a_broken_annotation_is_named(tmp_path):
     with pytest.raises(InputError, match=r"Annotations/p\.xml .* cannot be read"):
-        entities_of(tmp_path, "a", XML[:-9]).phrases("p.jpg", ["a"])
+        entities_of(tmp_path, "a", XML[:-9]).phrases("p.jpg", "a")
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -52,10 +75,11 @@ def test_edges_join_exactly_the_subwords_of_each_phrase(tmp_path, seed):
     pool = ["dog", "Man's", "T-shirt", "café", "7", "blue,", '"big"', "cannot", "R&B"]
     parts = [" ".join(rng.choices(pool, k=rng.randint(1, 3))) for _ in range(5)]
     caption = "{} [/EN#1/a {}] {} [/EN#2/b {}] {} .".format(*parts).replace("'", " '")
-    words = tokenize(" ".join(parts) + ".", "en")
-    segmenter = Segmenter(learn_codes(Counter(words * 2), rng.randint(1, 15)))
-    subwords = [part for word in words for part in segmenter.split(word)]
-    edges = edges_of(entities_of(tmp_path, caption).phrases("p", words), word_of_each(subwords))
+    text, config = " ".join(parts) + ".", TextConfig(merges=rng.randint(1, 15))
+    tokenizer = MosesBPE.learn(("en", "de"), [text], [text], config)
+    phrases = entities_of(tmp_path, caption).phrases("p", text)
+    graph = graph_of(Example(text, phrases=phrases), tokenizer)
+    subwords, edges = [tokenizer.source_tokens[token] for token in graph.tokens], graph.edges
     for box, phrase in enumerate((parts[1], parts[3])):
         joined = "".join(subwords[word].removesuffix("@@") for word, own in edges if own == box)
         assert skeleton(joined) == skeleton(phrase)
@@ -65,15 +89,15 @@ def test_entities_covers_multi30ks_validation_set(shared):
     entities = Entities(shared / "flickr30k-entities/annotations.zip")
     names = read_lines(shared / "multi30k/data/task1/image_splits/val.txt")
     lines = read_lines(shared / "multi30k/data/task1/tok/val.lc.norm.tok.en")
-    found = [entities.phrases(name, line.split()) for name, line in zip(names, lines, strict=True)]
+    found = [entities.phrases(name, line) for name, line in zip(names, lines, strict=True)]
     assert np.mean([any(phrase.boxes for phrase in phrases) for phrases in found]) > 0.99
     assert np.mean([len(phrases) for phrases in found]) == pytest.approx(3.4, abs=0.15)
 
 
 def test_noun_phrases():
-    words = tokenize("A man in a red shirt is riding a bike with her.", "en")
-    found = [" ".join(words[phrase.start : phrase.stop]) for phrase in noun_phrases(words)]
-    assert found == ["a man", "a red shirt", "a bike"]
+    text = "A man in a red shirt is riding a bike with her."
+    found = [text[phrase.start : phrase.stop] for phrase in noun_phrases(text)]
+    assert found == ["A man", "a red shirt", "a bike"]
 
 
 def test_pooling_weighs_cells_by_their_overlap():

@@ -12,10 +12,10 @@ from stand_in_hub import StandInHub
 from vision_models import edit_config, extractor, save_model
 
 from gmnmt import InputError, hub
-from gmnmt.checkpoint import SHIPPED
 from gmnmt.config import VisionConfig
 from gmnmt.corpus.prepare import prepare
 from gmnmt.files import digest, write_json
+from gmnmt.runs.model import SHIPPED
 from gmnmt.vision.extractor import made_by, same_features
 
 OLD, NEW = "a" * 40, "b" * 40

@@ -108,7 +108,7 @@ def test_the_authors_real_graph_file(shared, tmp_path):
         for path in (shared / "authors-format").iterdir():
             shutil.copyfile(path, folder / f"{split}.bpe{path.suffix}")
     dataset = imported(folder, {"text.merges": 100})
-    assert sum(len(example.edges) for example in dataset.examples) == 5 * 6068
+    assert sum(len(example.graph.edges) for example in dataset.rows) == 5 * 6068
 
 
 @pytest.mark.parametrize("protocol", range(2, 6))

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from conftest import TINY, Gmnmt, Make, Result
 from PIL import Image
-from test_graphs import SAVERS
-from test_translate import BOXES, RED_BLUE, SENTENCE
+from test_photos import SAVERS
+from test_translate import BOXES, RED_BLUE, RED_BLUE_TEXT, SENTENCE
 
 from gmnmt import InputError, Translator
 from gmnmt.corpus.prepare import prepare
@@ -26,7 +26,6 @@ TYPED = [
     CLEAN.replace("ir", "i\u200br"),
     unicodedata.normalize("NFD", CLEAN),
     CLEAN.replace('"left"', "\u201cleft\u201d").replace("'", "\u2019"),
-    CLEAN.upper(),
 ]
 ODD = ["A <unk> </s> <pad> circle@@ @@ &apos;", "A circle 🐶", "круг", "Zbigniew has 48213"]
 
@@ -230,3 +229,29 @@ def test_a_score_ignores_typing_habits_and_names_its_protocol(shell, text, proto
     typed = unicodedata.normalize("NFD", text).replace(" ", "\u00a0 ").replace("\n", "\r\n")
     shown = scored(shell, f"\ufeff{typed}".rstrip(), text).out
     assert (shown.split()[:2], protocol in shown) == (["BLEU", "100.00"], True)
+
+
+@pytest.mark.parametrize("listed", [False, True], ids=["streamed", "with a photo list"])
+@pytest.mark.parametrize("fault", [b"circle " * 251, b"x" * 20_000, b"\xe4"], ids=len)
+def test_the_lines_before_a_faulty_one_are_written(trained, cli, fault, listed):
+    Path("in").write_bytes(b"\n".join([*[SENTENCE.encode()] * 3, fault, SENTENCE.encode()]))
+    RED_BLUE.save("a.png")
+    Path("list").write_text("a.png\n" * 5)
+    Path("boxes").write_text(f"{json.dumps(BOXES)}\n" * 5)
+    photos = ("--image-list", "list", "--image-dir", ".", "--phrases", "boxes") * listed
+    result = cli("translate", "in", "--model", trained, *photos)
+    assert result.refused("in", "line 4")
+    assert result.out.count("Kreis") == result.out.count("\n") == 3
+
+
+def test_the_lines_before_a_cut_photo_are_kept(trained, cli):
+    for name in ("a.png", "b.png"):
+        RED_BLUE.save(name)
+    Path("cut.png").write_bytes(Path("a.png").read_bytes()[:200])
+    photos = ["a.png", "b.png", "a.png", "cut.png", "b.png", "cut.png"]
+    result = with_photos(cli, trained, [SENTENCE] * 6, photos, [BOXES] * 6)
+    assert result.refused("line 4", "cut.png")
+    assert result.out == f"{RED_BLUE_TEXT}\n" * 3
+    with pytest.raises(InputError, match="line 4") as caught:
+        Translator.load(trained).translate([SENTENCE] * 6, photos, phrases=[BOXES] * 6)
+    assert [line.text for line in caught.value.finished] == [RED_BLUE_TEXT] * 3

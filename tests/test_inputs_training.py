@@ -14,17 +14,17 @@ import pytest
 import torch
 from conftest import TINY
 from test_corpus import server  # noqa: F401
-from test_graphs import SAVERS
 from test_import import ROWS, TYPED, theirs  # noqa: F401
+from test_photos import SAVERS
 from test_training import assert_same, fail_at, last
 from test_trust import Touch
 
+from gmnmt import fast
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.prepare import prepare
-from gmnmt.corpus.record import Record
 from gmnmt.files import locked
-from gmnmt.inference import engine
-from gmnmt.training.state import TrainingState
+from gmnmt.runs.checkpoint import Checkpoint
+from gmnmt.runs.folder import RunFolder
 from gmnmt.vision.store import FeatureStore
 
 # ruff: noqa: F811 (fixtures of other files)
@@ -37,7 +37,7 @@ def own(own_scenes, tmp_path):
 
 
 def validation(run="run"):
-    record = Record.read(Path(run))
+    record = RunFolder(Path(run)).record()
     return Dataset(record.prepared(), "val", record.config)
 
 
@@ -49,7 +49,7 @@ def test_a_corpus_saved_on_windows_and_gzipped_is_the_clean_one(shell, own, own_
         own.write_text(own.read_text().replace(path.name, f"{path.name}.gz"))
         path.unlink()
     assert shell.train(own).code == 0
-    assert Record.read(Path("run")).data["digest"] == clean
+    assert RunFolder(Path("run")).record().data["digest"] == clean
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_each_sentence_gets_its_own_graph_or_none(shell, own):
     messages = shell.train(own, images=Path("scenes/images").rename("Ann's photos")).err
     assert "train: 24 sentences, 23 with a photo" in messages
     assert "val: 6 sentences, 4 with a photo" in messages
-    assert Record.read(Path("run")).data["coverage"]["val"]["with_photo"] == 4
+    assert RunFolder(Path("run")).record().data["coverage"]["val"]["with_photo"] == 4
     graphs = validation()
     assert [len(graphs[row].nodes) for row in range(6)] == [2, 0, 0, 2, 1, 0]
     np.testing.assert_array_equal(graphs[4].nodes, graphs[0].nodes[1:])
@@ -188,7 +188,7 @@ def test_a_faulty_setting_is_named_before_any_work(shell, own, setting, words):
 def test_the_seed_decides_the_weights_and_a_run_is_never_overwritten(shell, own):
     for run, seed in (("run", 1), ("again", 1), ("other", 2)):
         assert shell.train(own, f"seed={seed}", "train.rate=1e-3", run=run).code == 0
-    assert Record.read(Path("run")).config.train.rate == 0.001
+    assert RunFolder(Path("run")).record().config.train.rate == 0.001
     assert not torch.equal(*(last(Path(run))["0/source_embedding"] for run in ("run", "other")))
     assert shell.train(own, "seed=2", "train.rate=1e-3").refused("seed = 1, not 2")
     with locked(Path("run/.lock"), wait=False):
@@ -204,7 +204,7 @@ def test_a_nan_loss_and_ctrl_c_keep_the_checkpoint(shell, own, monkeypatch):
     with monkeypatch.context() as patch:
         fail_at(patch, 4, lambda _: signal.raise_signal(signal.SIGINT))
         assert shell.train(own, "train.updates=4").code == 130
-    assert TrainingState.load(Path("run/last.safetensors")).step == 2
+    assert Checkpoint.load(Path("run/last.safetensors")).step == 2
     assert shell.train(own, "train.updates=4").code == 0
     assert_same(Path("run"), Path("unbroken"))
 
@@ -229,13 +229,14 @@ def test_make_resumes_after_sigterm_and_a_full_disk(make, own):
 
 
 def test_validation_holds_no_more_at_once_than_a_training_batch(shell, own, monkeypatch):
-    held, collate = [], engine.collate
+    held, collate = [], fast.Collator.__call__
 
-    def counting(graphs, targets=None):
-        held.append(sum(map(len, targets)) if targets else 4 * len(graphs))
-        return collate(graphs, targets)
+    def counting(self, graphs, targets=(), layout=None):
+        if not layout:
+            held.append(sum(map(len, targets)) if targets else 4 * len(graphs))
+        return collate(self, graphs, targets, layout)
 
-    monkeypatch.setattr(engine, "collate", counting)
+    monkeypatch.setattr(fast.Collator, "__call__", counting)
     for suffix in ("en", "de", "photos"):
         Path(f"scenes/val.{suffix}").write_text(Path(f"scenes/val.{suffix}").read_text() * 40)
     assert shell.train(own, "search.beam=4", "train.batch_tokens=256").code == 0

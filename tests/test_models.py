@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 from networks import VARIANTS, network, random_graphs, random_ids, small_config
 
-from gmnmt.batch import Graph, Layout, collate
+from gmnmt.batch import collate
 from gmnmt.corpus.dataset import with_noise
-from gmnmt.models import layers
-from gmnmt.models.attention import Softmax
+from gmnmt.graph import Graph
+from gmnmt.models.ensemble import Ensemble
 from gmnmt.models.graph_encoder import GatedMessages
 from gmnmt.models.rotary import Rotary
 
@@ -24,13 +23,11 @@ def inputs(variant, count=12):
 
 
 @each_variant
-def test_padding_packing_and_batch_mates_change_nothing(variant):
+def test_padding_and_batch_mates_change_nothing(variant):
     model, graphs, targets = inputs(variant)
     alone = [model.log_probs(collate([g], [t])) for g, t in zip(graphs, targets, strict=True)]
-    packed = Layout(np.array([0, 0, 0, 1, 2, 2, 2, 2, 3, 3, 4, 4]), (40, 48))
-    for layout in [None] if variant == "captioner" else [None, packed]:
-        together = model.log_probs(collate(graphs, targets, layout))
-        torch.testing.assert_close(together, torch.cat(alone), atol=2e-5, rtol=0)
+    together = model.log_probs(collate(graphs, targets))
+    torch.testing.assert_close(together, torch.cat(alone), atol=2e-5, rtol=0)
 
 
 @each_variant
@@ -64,24 +61,20 @@ def test_a_batch_without_photos_has_an_empty_alignment():
     assert collate([Graph(np.array([5, 3]))]).alignment().shape == (1, 2, 0)
 
 
-def test_dropout_is_unbiased_in_every_column_and_fresh_each_time():
-    torch.manual_seed(0)
-    dropout, ones = layers.Dropout(0.3), torch.ones(4000, 50)
-    first, second = dropout(ones), dropout(ones)
-    assert (first == 0).float().mean().item() == pytest.approx(0.3, abs=0.01)
-    assert (first.mean(0) - 1).abs().max() < 0.05
-    assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(0.09, abs=0.01)
-    assert dropout.eval()(ones) is ones
+@pytest.mark.parametrize("variant", ["graph", "gated-fusion", "selective-attention", "plug-in"])
+def test_muon_gets_every_matrix_of_every_encoder(variant):
+    model = inputs(variant)[0]
+    hidden = set(model.hidden_matrices())
+    left = [name for name, w in model.named_parameters() if w.ndim == 2 and w not in hidden]
+    assert left == ["source_embedding"]
 
 
-def test_the_shortcuts_equal_torchs_own_operations(monkeypatch):
-    monkeypatch.setattr(layers, "_AMD_AVX512", True)
-    x, weight, bias = torch.randn(30, 20, 64), torch.randn(128, 64), torch.randn(128)
-    expected = F.linear(x, weight, bias)
-    for gradients in (False, True):
-        with torch.set_grad_enabled(gradients):
-            torch.testing.assert_close(layers.linear(x, weight, bias), expected, atol=1e-4, rtol=0)
-    torch.testing.assert_close(Softmax()(x[..., :9]), x[..., :9].softmax(-1))
+def test_an_ensemble_gives_the_mean_of_its_members_probabilities():
+    first, graphs, targets = inputs("graph")
+    second, batch = network(small_config(), seed=1), collate(graphs, targets)
+    members = [model.log_probs(batch).exp() for model in (first, second)]
+    assert (members[0] - members[1]).abs().max() > 0.1
+    torch.testing.assert_close(Ensemble([first, second]).log_probs(batch).exp(), sum(members) / 2)
 
 
 def test_rotary_scores_depend_on_distance_alone():

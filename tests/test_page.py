@@ -1,5 +1,6 @@
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -61,9 +62,9 @@ def test_words_light_up_their_boxes_on_hover_and_on_focus(trained, cli, browser)
 
 def test_markup_in_a_sentence_or_a_file_name_stays_text(trained, tmp_path, browser):
     engine, markup = Engine.load([trained]), '"><img src=x onerror=document.title=1>'
-    [item] = page.sample_items(engine, open_split(engine.model, trained, "val"), 1, 1)
+    [item] = page.sample_items(open_split(engine.model, trained, "val"), 1, 1)
     photo = Path(shutil.copy(item.photo, tmp_path / f"{markup}.png"))
-    item = item._replace(subwords=["&lt;script&gt;", markup, *item.subwords[2:]], photo=photo)
+    item = item._replace(graph=replace(item.graph, text=f"<script> {markup}"), photo=photo)
     page.write_page(engine, [item], tmp_path / "page.html")
     browser.get((tmp_path / "page.html").as_uri())
     assert (browser.title, len(select(browser, "img, script"))) == ("gmnmt inspect", 2)

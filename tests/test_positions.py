@@ -8,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
-from gmnmt.checkpoint import Model
+from gmnmt.runs.model import Model
 
 TEXT = "The black cat sat on the couch and the brown dog slept on the rug."
 EXAMPLE = ("positions", TEXT, "black@2", "brown@10", "--json")
@@ -39,7 +39,7 @@ def test_a_text_of_more_bytes_than_a_file_name_has_is_still_text(cli):
 
 def test_with_a_model_it_is_what_the_encoder_gets(trained, cli):
     model = Model.load(trained)
-    ids = torch.tensor(model.codec.source.encode(["circle", "square"]))
+    ids = torch.tensor([token.id for token in model.tokenizer.encode("circle square")])
     first, second = model.network._embed(ids, model.network.source_embedding, torch.tensor([1, 6]))
     found = json.loads(cli("positions", "circle@1", "square@6", "--model", trained, "--json").out)
     assert found["encoded"] == pytest.approx(

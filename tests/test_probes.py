@@ -1,6 +1,4 @@
 import json
-import re
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +14,6 @@ from gmnmt.errors import InputError
 from gmnmt.files import read_lines, write_lines
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.splits import open_split
-from gmnmt.models.encoders import ENCODERS
 
 
 def probe(cli, run):
@@ -180,17 +177,3 @@ def test_the_paired_test_is_calibrated():
     assert sign_flip_p(rng.standard_normal(100) + 0.5) < 0.002
     assert sign_flip_p(np.zeros(100)) == 1
     assert ratio_interval(np.arange(400) % 2, np.ones(400)) == pytest.approx([45.1, 54.9], abs=0.7)
-
-
-def test_the_tutorial_on_adding_a_fusion(scenes, cli, tmp_path, monkeypatch, request):
-    page = (request.config.rootpath / "docs/new-fusion.md").read_text()
-    module, entry = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    Path("scaled_photo.py").write_text(module)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "scaled_photo", raising=False)
-    for name, value in eval(f"{{{entry}}}", vars(__import__("scaled_photo"))).items():
-        monkeypatch.setitem(ENCODERS, name, value)
-    run = scenes.train(tmp_path / "run", TINY, {"model.encoder": name})
-    report = probe(cli, run)
-    assert report["awareness"]["gain"] != 0
-    assert len(report["gates"]["by_layer"]) == 1

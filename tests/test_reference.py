@@ -8,14 +8,16 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from gmnmt.batch import Graph, collate
-from gmnmt.checkpoint import set_weights
-from gmnmt.config import ModelConfig, SearchConfig
+from gmnmt import fast
+from gmnmt.batch import collate
+from gmnmt.config import ModelConfig
 from gmnmt.config_files import load_config
-from gmnmt.constants import END
+from gmnmt.constants import END, PAD, Specials
+from gmnmt.graph import Graph
+from gmnmt.models.loss import smoothed_kl
 from gmnmt.models.translation import TranslationModel
+from gmnmt.runs.weights import set_weights
 from gmnmt.search import search
-from gmnmt.training.loss import smoothed_kl
 
 FOLDER = Path(__file__).parent / "reference-vectors"
 SPEC = json.loads((FOLDER / "cases.json").read_text())
@@ -71,8 +73,8 @@ def renamed(theirs):
     return ours
 
 
-@pytest.fixture
-def model():
+@pytest.fixture(params=["as written", "fast"])
+def model(request):
     config = ModelConfig(
         size=SPEC["d_model"],
         feed_forward=SPEC["d_ff"],
@@ -81,7 +83,8 @@ def model():
     size = SPEC["vocabulary"]
     model = TranslationModel(config, size, size, True, SPEC["region_dim"]).eval()
     set_weights(model, renamed(load_file(FOLDER / "weights.safetensors")), "the reference")
-    return model.requires_grad_(False)
+    model.requires_grad_(False)
+    return fast.accelerated(model) if request.param == "fast" else model
 
 
 def batch_of(indices):
@@ -98,7 +101,8 @@ def batch_of(indices):
 
 def search_all(model, **rules):
     lengths = np.array([len(case["source"]) for case in CASES])
-    return search(model, model.encode(batch_of(range(len(CASES)))), lengths, SearchConfig(**rules))
+    memory, paper = model.encode(batch_of(range(len(CASES)))), load_config("paper").search
+    return search(model, memory, lengths, paper.replace(**rules), Specials(banned=()))
 
 
 @pytest.mark.parametrize("i", range(len(CASES)))
@@ -111,7 +115,7 @@ def test_memory_and_log_probs(model, i):
 
 def test_loss(model):
     batch = batch_of(range(len(CASES)))
-    loss = smoothed_kl(model(batch)[None], model.output_matrix(), batch.gold, 0.1)
+    loss = smoothed_kl(model(batch).states[None], model.output_matrix(), batch.gold, PAD, 0.1)
     assert loss.item() / len(batch.gold) == pytest.approx(SPEC["loss_per_token"], abs=1e-4)
 
 

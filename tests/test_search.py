@@ -5,9 +5,9 @@ from networks import VARIANTS, VOCABULARY, network, random_graphs, small_config
 
 from gmnmt.batch import collate
 from gmnmt.config import SearchConfig
-from gmnmt.constants import END
+from gmnmt.constants import END, Specials
 from gmnmt.models.ensemble import Ensemble
-from gmnmt.search import length_penalty, search, top_tokens
+from gmnmt.search import end_steps, fit_bounds, length_penalty, search, top_tokens
 
 
 def setting(variant, count=8, seed=0):
@@ -23,8 +23,9 @@ def setting(variant, count=8, seed=0):
 @torch.no_grad()
 def run(model, graphs, generator=None, **rules):
     lengths = np.array([len(graph.tokens) for graph in graphs])
+    rules = SearchConfig(**{"min_ratio": 0.5, "max_ratio": 2, **rules})
     return search(
-        model, model.encode(collate(graphs)), lengths, SearchConfig(**rules), (), generator
+        model, model.encode(collate(graphs)), lengths, rules, Specials(banned=()), generator
     )
 
 
@@ -82,6 +83,19 @@ def test_a_margin_of_zero_is_greedy():
     model, graphs = setting("graph")
     pruned, greedy = run(model, graphs, margin=0), run(model, graphs, beam=1)
     assert [own[0].tokens for own in pruned] == [own[0].tokens for own in greedy]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_learnt_bounds_allow_every_training_pair(seed):
+    rng = np.random.default_rng(seed)
+    source = rng.integers(2, 60, 300)
+    target = (source * rng.lognormal(rng.normal(), 0.4, 300)).clip(2, 250).astype(int)
+    rules = fit_bounds(SearchConfig(), np.stack([source, target], 1))
+    first, last = end_steps(source, rules)
+    assert ((first <= target) & (target <= last)).all()
+    assert rules.max_ratio < max(1.01, 1.3 * (target / source).max())
+    given = SearchConfig(min_ratio=0.5, max_ratio=2)
+    assert fit_bounds(given, np.stack([source, target], 1)) == given
 
 
 @pytest.mark.parametrize("size", [40, 1024, 1500])

@@ -9,10 +9,10 @@ import pytest
 from gmnmt import InputError, Translator
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.prepared import Prepared
-from gmnmt.corpus.record import Record
 from gmnmt.inference.engine import Engine
+from gmnmt.runs.checkpoint import Checkpoint
+from gmnmt.runs.folder import RunFolder
 from gmnmt.training.loop import train
-from gmnmt.training.state import TrainingState
 
 VERSIONS = sorted((Path(__file__).parent / "stored").glob("[0-9]*"))
 
@@ -25,7 +25,7 @@ def stored(request, tmp_path, monkeypatch):
 
 def test_model_prepared_data_and_features(stored):
     prepared = Prepared.open(Path("prepared"), Path("prepared/features"))
-    dataset = Dataset(prepared, "val", Record.read(Path("run")).config)
+    dataset = Dataset(prepared, "val", RunFolder(Path("run")).record().config)
     engine = Engine.load(["run"], device="cpu")
     log_probs = engine.log_probs(dataset, [dataset.target(row) for row in range(len(dataset))])
     assert [float(row.sum()) for row in log_probs] == pytest.approx(stored["log_probs"], abs=1e-3)
@@ -33,8 +33,8 @@ def test_model_prepared_data_and_features(stored):
 
 
 def test_the_checkpoint_resumes(stored):
-    assert TrainingState.load(Path("run/last.safetensors")).step == 20
-    history = train(Record.read(Path("run")).config, Path("run"))
+    assert Checkpoint.load(Path("run/last.safetensors")).step == 20
+    history = train(RunFolder(Path("run")).record().config, Path("run"))
     assert history[-1]["step"] == 24
     assert history[-1]["validation_loss"] == pytest.approx(stored["validation_loss"], abs=0.01)
 
@@ -43,3 +43,21 @@ def test_a_later_format_is_refused_by_name(stored):
     Path("run/model.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="format 99"):
         Translator.load("run")
+
+
+@pytest.mark.parametrize("data", ["kept", "deleted", "changed"])
+def test_a_run_on_own_files_resumes_by_the_command_that_began_it(cli, data):
+    """The same config now means another tokenizer, other bounds and more weights for Muon."""
+    shutil.copytree(Path(__file__).parent / "stored/own-files-1", ".", dirs_exist_ok=True)
+    if data == "deleted":
+        shutil.rmtree("data")
+    elif data == "changed":
+        Path("scenes/val.de").write_text("Anders.\n" * 2)
+        assert cli("train", "own.yaml", "--run", "run").refused("other text")
+        return
+    for _ in range(2):
+        assert cli("train", "own.yaml", "--run", "run").code == 0
+    expected = json.loads(Path("expected.json").read_text())["validation_loss"]
+    last = RunFolder(Path("run")).metrics()[-1]
+    assert (last["step"], last["validation_loss"]) == (24, pytest.approx(expected, abs=0.01))
+    assert cli("translate", "--model", "run", "--split", "val").out.islower()

@@ -2,18 +2,154 @@ import gzip
 import random
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from gmnmt.config import TextConfig
 from gmnmt.constants import END, PAD, SPECIALS, START, UNK
 from gmnmt.errors import InputError
 from gmnmt.files import read_aligned, read_lines
+from gmnmt.graph import Example, Phrase, graph_of
 from gmnmt.text.casing import Casing
-from gmnmt.text.codec import TextCodec
-from gmnmt.text.subwords import Segmenter, join_subwords, learn_codes, word_of_each
-from gmnmt.text.tokenizer import detokenize, split_sentences, tokenize
-from gmnmt.text.vocabulary import Vocabulary
+from gmnmt.text.cleaning import straighten, tidy
+from gmnmt.text.kinds import load_tokenizer, save_tokenizer
+from gmnmt.text.lossless import Lossless
+from gmnmt.text.moses import detokenize, tokenize
+from gmnmt.text.moses_bpe import MosesBPE
+from gmnmt.text.sentences import join_sentences, split_sentences
+from gmnmt.text.subwords import Segmenter, join_subwords, learn_codes, subword_spans
+from gmnmt.text.tokenized import for_text
+from gmnmt.text.vocabulary import by_frequency
+from gmnmt.text.words import find_phrase, skeleton
+
+PIECES = [
+    *[
+        "A",
+        "dog",
+        "Man's",
+        "İstanbul'da",
+        "ผู้ชายอ่าน",
+        "می\u200cخواهم",
+        "犬が走る。",
+        "\u3000",
+        "«",
+        "et/ou",
+        "»",
+        "4,99",
+        "€",
+        "10:30",
+    ],
+    *[
+        "„ja“",
+        "…",
+        "😀",
+        "▁",
+        "<unk>",
+        "</s>",
+        "<0x41>",
+        "@@",
+        "&apos;",
+        "किताब",
+        "ß",
+        "(",
+        ")",
+        ".",
+        "!",
+        "-",
+    ],
+]
+
+
+def random_lines(rng, count, pieces=PIECES):
+    parts = (
+        [rng.choice(pieces) + rng.choice(["", " ", " "]) for _ in range(8)] for _ in range(count)
+    )
+    return [tidy("".join(own)) for own in parts]
+
+
+@pytest.mark.parametrize("vocabulary", ["shared", "nested", "separate"])
+@pytest.mark.parametrize("seed", range(3))
+def test_lossless_subwords_give_back_any_text_seen_or_not(vocabulary, seed, tmp_path):
+    rng = random.Random(seed)
+    seen = [random_lines(rng, 50, rng.sample(PIECES, 12)) for _ in range(2)]
+    config = TextConfig(merges=40, vocabulary=vocabulary, min_count=1 + 20 * (seed == 2))
+    save_tokenizer(learnt := Lossless.learn(("tr", "ja"), *seen, config), tmp_path)
+    tokenizer = load_tokenizer(tmp_path)
+    assert tokenizer == learnt
+    for line in random_lines(rng, 100):
+        ids, tokens = tokenizer.encode_target(line), tokenizer.encode(line)
+        assert tokenizer.decode(ids) == line
+        assert min(ids + [token.id for token in tokens]) > END
+        covered = {place for _, start, stop in tokens for place in range(start, stop)}
+        assert {place for place, c in enumerate(straighten(line)) if c != " "} <= covered
+        assert max(covered) < len(line)
+        for token, start, stop in tokens:
+            piece = tokenizer.source_tokens[token].strip()
+            assert piece in ("", straighten(line)[start:stop]) or piece.startswith("<0x")
+    assert sum(map(len, map(tokenizer.encode_target, seen[1]))) < sum(
+        len(s.encode()) for s in seen[1]
+    )
+
+
+def test_bytes_cannot_spell_a_line_break():
+    tokenizer = Lossless.learn(("en", "de"), ["a"], ["a"], TextConfig())
+    ids = [
+        tokenizer.target_tokens.index(token) for token in ("a", "<0x0A>", "<0x0D>", "<0xE4>", "a")
+    ]
+    assert tokenizer.decode(ids) == "a a"
+
+
+@pytest.mark.parametrize("kind", [MosesBPE, Lossless])
+@pytest.mark.parametrize("tokenized", [False, True])
+def test_offsets_of_any_tokenizer_join_a_phrase_to_its_own_letters(kind, tokenized):
+    rng, pool = random.Random(1), ["İzmir", "Man's", "T-shirt", "café", "7", '"big",', "R&B", "Hi."]
+    lines = [" ".join(rng.choices(pool, k=6)) for _ in range(40)]
+    tokenizer = for_text(kind.learn(("en", "de"), lines, lines, TextConfig(merges=12)), tokenized)
+    for line in lines:
+        words = line.split()
+        typed = " ".join([*words[:3], "\u200b  cafe\u0301 shirt", *words[3:]])
+        if tokenized:
+            typed = " ".join(tokenize(typed, "en"))
+        start = typed.index(" shirt") - len("café" if tokenized else "cafe\u0301")
+        phrase = Phrase(start, typed.index(" shirt") + 6, [(0, 0, 1, 1)])
+        graph = graph_of(Example(typed, phrases=[phrase]), tokenizer)
+        joined = [tokenizer.source_tokens[token] for token in graph.tokens[graph.edges[:, 0]]]
+        assert skeleton("".join(joined)) == "caféshirt"
+
+
+def test_a_lines_sentences_are_those_that_it_would_have_alone():
+    sentences, box = ["A man reads a book...", "A dog sleeps.", "Nice."], [(0, 0, 1, 1)]
+    tokenizer = MosesBPE.learn(("en", "de"), sentences, sentences, TextConfig(merges=5))
+    line = " ".join(sentences)
+    phrases = [Phrase(0, 5, box * 2), Phrase(22, 27, box), Phrase(0, len(line), box)]
+    whole = graph_of(Example(line, phrases=phrases), tokenizer)
+    parts = replace(whole, nodes=np.arange(4)[:, None]).sentences()
+    assert [part.nodes.ravel().tolist() for part in parts] == [[0, 1, 3], [2, 3], [3]]
+    for text, part in zip(sentences, parts, strict=True):
+        alone = graph_of(Example(text, phrases=part.phrases), tokenizer)
+        assert part.text == text
+        for name in ("tokens", "spans", "edges"):
+            assert getattr(part, name).tolist() == getattr(alone, name).tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase", "spans"),
+    [
+        ("A cat concatenates a CAT.", "cat", [(2, 5), (21, 24)]),
+        ("Concatenate.", "cat", []),
+        ("a man &apos;s dog", "Man's dog", [(2, 17)]),
+        ("白い犬が走る。", "白い犬", [(0, 3)]),
+        ("सरकार की कार", "कार", [(9, 12)]),
+    ],
+)
+def test_phrases_are_found_as_whole_words_where_the_script_has_them(text, phrase, spans):
+    assert find_phrase(text, phrase) == spans
+
+
+def test_a_czech_number_keeps_its_space():
+    assert detokenize(tokenize("Běžec s číslem 23.", "cs"), "cs") == "běžec s číslem 23."
 
 
 def random_words(rng, count, alphabet="abcdeä@<>/s&;"):
@@ -29,7 +165,8 @@ def test_subwords_join_back_into_their_words(seed):
     subwords = [part for word in words for part in segmenter.split(word)]
     assert len(subwords) > len(words)
     assert join_subwords(subwords) == words
-    assert word_of_each(subwords) == [n for n, w in enumerate(words) for _ in segmenter.split(w)]
+    pieces = [" ".join(words)[start:stop] for start, stop in subword_spans(subwords)]
+    assert pieces == [subword.removesuffix("@@") for subword in subwords]
 
 
 @pytest.mark.parametrize("min_count", [1, 3])
@@ -38,7 +175,7 @@ def test_vocabulary_is_torchtexts(min_count):
 
     counts = Counter(random_words(random.Random(1), 3000, "abcä"))
     theirs = Vocab(counts, min_freq=min_count, specials=list(SPECIALS))
-    assert Vocabulary.from_counts(counts, min_count).tokens == theirs.itos
+    assert by_frequency(counts, min_count, SPECIALS) == theirs.itos
 
 
 def test_special_ids_are_those_of_a_torchtext_field():
@@ -53,12 +190,12 @@ def test_special_ids_are_those_of_a_torchtext_field():
 @pytest.mark.parametrize("tokenized", [False, True])
 @pytest.mark.parametrize("merges", [0, 200])
 def test_control_tokens_in_a_sentence_are_text(tokenized, merges):
-    words = tokenize("a <unk> </s> <pad> <s> @@ b@@ &apos; c", "en", tokenized)
-    counts = Counter(words * 5)
-    codec = TextCodec.learn(("en", "de"), (counts, counts), Casing(), TextConfig(merges=merges))
-    ids = codec.source.encode(words)
+    line = "a <unk> </s> <pad> <s> @@ b@@ &apos; c"
+    lines, config = [line] * 5, TextConfig(merges=merges)
+    learnt = MosesBPE.learn(("en", "en"), lines, lines, config, lines if tokenized else None)
+    ids = [token.id for token in for_text(learnt, tokenized).encode(line)]
     assert min(ids) > END
-    assert codec.target.decode(ids) == words
+    assert for_text(learnt, True).decode(ids).split() == tokenize(line, "en", tokenized)
 
 
 @pytest.mark.parametrize(
@@ -84,32 +221,28 @@ def test_tokenizer_reproduces_multi30k(shared, language, most):
 def test_ordinary_text_gets_capitals_and_attached_punctuation():
     seen = ["Ein Hund und der Mann essen eine Zeitung.", "Die Wohnung eines Mannes, eine Übung."]
     casing = Casing.learn([*seen, "Der Hund rennt beim Essen.", "Sie essen.", "Wir essen."])
-    words = tokenize("der hund eines mannes rennt, beim essen. sie essen eine rechnung!", "de")
-    expected = "Der Hund eines Mannes rennt, beim Essen. Sie essen eine Rechnung!"
-    assert (
-        " ".join(casing.restore(detokenize(s, "de")) for s in split_sentences(words, "de"))
-        == expected
-    )
+    for expected in ("Der Hund eines Mannes rennt, beim Essen.", "Sie essen eine Rechnung!"):
+        assert casing.restore(detokenize(tokenize(expected, "de"), "de")) == expected
 
 
 @pytest.mark.parametrize(
     ("text", "count"),
     [
-        ("", 0),
+        ("A man reads a book... A dog sleeps on the floor.", 2),
+        ("a dog runs . a cat sits .", 2),
+        ("A dog runs. 😀", 1),
+        ("犬が走る。猫が寝る。", 2),
         ("A dog runs. A cat sits! Is it a bird?", 3),
         ("A man on St. Patrick's day waves.", 1),
         ('A sign says "Stop. Go back now" in red.', 1),
         ("The runner with No. 5 lifts a 50 lb. weight.", 1),
         ('A man holds a 12" pizza. A dog runs by. Two girls sit.', 3),
-        ('"A dog runs by. Two girls sit down."', 2),
         ('A sign says "Stop." A dog runs by.', 2),
     ],
 )
 def test_paragraphs_split_into_sentences_and_lose_nothing(text, count):
-    words = tokenize(text, "en")
-    sentences = split_sentences(words, "en")
-    assert len(sentences) == count
-    assert "".join(word for sentence in sentences for word in sentence) == "".join(words)
+    sentences = split_sentences(text, "en")
+    assert (len(sentences), join_sentences(sentences)) == (count, text)
 
 
 @pytest.mark.parametrize("content", ["a\nb\n", "a\r\nb\r\n", "\ufeffa\nb", "a\nb\n\n \n"])

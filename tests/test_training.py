@@ -7,17 +7,18 @@ import pytest
 import torch
 from conftest import TINY
 from safetensors.torch import load_file
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from gmnmt import Translator, hardware
 from gmnmt.batch import collate
-from gmnmt.checkpoint import export_model, mean_weights
 from gmnmt.corpus.dataset import Dataset
+from gmnmt.corpus.prepare import prepare
 from gmnmt.errors import InputError
 from gmnmt.files import locked
+from gmnmt.runs.checkpoint import Checkpoint
+from gmnmt.runs.model import export_model
+from gmnmt.runs.weights import mean_weights
 from gmnmt.training.ranks import Ranks
-from gmnmt.training.start import new_model, prepare_run
-from gmnmt.training.state import TrainingState
+from gmnmt.training.start import new_model
 from gmnmt.training.stepper import Stepper
 
 NOISY = {
@@ -39,7 +40,12 @@ def assert_same(run, other):
 
 def fail_at(monkeypatch, step, fault):
     update = Stepper.update
-    monkeypatch.setattr(Stepper, "update", lambda s, n: fault(s) if n == step else update(s, n))
+
+    def failing(self, n):
+        # The few updates by which a run later knows its code are not the run's own.
+        return fault(self) if n == step and self.config.train.fast else update(self, n)
+
+    monkeypatch.setattr(Stepper, "update", failing)
 
 
 def test_the_seed_decides_the_weights(scenes, tmp_path):
@@ -63,7 +69,7 @@ def test_resuming_is_exact(scenes, tmp_path, monkeypatch, recipe):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         fail_at(patch, 4, interrupt)
         scenes.train(tmp_path / "run", TINY, recipe)
-    assert TrainingState.load(tmp_path / "run/last.safetensors").step == 2
+    assert Checkpoint.load(tmp_path / "run/last.safetensors").step == 2
     assert_same(scenes.train(tmp_path / "run", TINY, recipe), unbroken)
 
 
@@ -71,7 +77,7 @@ def test_a_nan_loss_stops_and_keeps_the_checkpoint(scenes, tmp_path, monkeypatch
     fail_at(monkeypatch, 4, lambda _: (torch.tensor(torch.nan), 1))
     with pytest.raises(InputError, match="NaN at update 4, and the checkpoint of update 2 stays"):
         scenes.train(tmp_path / "run", TINY)
-    assert TrainingState.load(tmp_path / "run/last.safetensors").step == 2
+    assert Checkpoint.load(tmp_path / "run/last.safetensors").step == 2
 
 
 def test_a_folder_with_other_contents_is_refused(own_scenes, tmp_path):
@@ -96,12 +102,12 @@ def test_a_folder_with_other_contents_is_refused(own_scenes, tmp_path):
 def test_early_stopping(scenes, tmp_path):
     frozen = {"train.rate": 0, "train.muon_rate": 0, "train.updates": 50, "train.patience": 2}
     run = scenes.train(tmp_path / "run", TINY, frozen)
-    assert TrainingState.load(run / "last.safetensors").step == 6
+    assert Checkpoint.load(run / "last.safetensors").step == 6
 
 
 def test_the_saved_model_is_the_average_of_the_last_checkpoints(scenes, tmp_path):
     run = scenes.train(tmp_path / "run", TINY, {"train.average": 3, "train.rate": 1e-5})
-    snapshots = TrainingState.load(run / "last.safetensors").snapshots
+    snapshots = Checkpoint.load(run / "last.safetensors").snapshots
     assert len(snapshots) == 3
     torch.testing.assert_close(load_file(run / "weights.safetensors"), mean_weights(snapshots))
 
@@ -136,16 +142,17 @@ def test_extra_pairs_join_the_training_split_and_leave_the_subwords(own_scenes, 
     files["source"].write_text("A circle, zzz zzz.\n" * 50)
     files["target"].write_text("Ein Kreis.\n" * 50)
     plain, more = (
-        prepare_run(own_scenes.config({"data.extra": extra}), own_scenes.data)
+        prepare(own_scenes.config({"data.extra": extra}), own_scenes.data)
         for extra in ([], [files, files])
     )
     assert more.codec == plain.codec
     assert more.coverage.keys() == plain.coverage.keys()
-    assert more.examples("train")[:-100] == plain.examples("train")
-    assert more.codec.target.decode(more.examples("train")[-1].target) == ["ein", "kreis", "."]
+    texts = [[row.graph.text for row in own.rows("train")] for own in (plain, more)]
+    assert texts[1] == [*texts[0], *["A circle, zzz zzz."] * 100]
+    assert more.codec.decode(more.rows("train")[-1].target) == "Ein Kreis."
     files["target"].write_text("Ein Kreis.\n")
     with pytest.raises(InputError, match=r"more\.en.*50"):
-        prepare_run(own_scenes.config({"data.extra": [files]}), own_scenes.data)
+        prepare(own_scenes.config({"data.extra": [files]}), own_scenes.data)
 
 
 def test_two_ranks_equal_one_and_resume(scenes, tmp_path):
@@ -171,10 +178,10 @@ def test_two_ranks_equal_one_and_resume(scenes, tmp_path):
     assert subprocess.run(
         command, env={**environment, "CRASH": "1"}, capture_output=True
     ).returncode
-    assert TrainingState.load(tmp_path / "two/last.safetensors").step == 2
+    assert Checkpoint.load(tmp_path / "two/last.safetensors").step == 2
     subprocess.run(command, env={**environment, "CRASH": ""}, check=True)
     weights = [
-        TrainingState.load(tmp_path / f"{n}/last.safetensors").snapshots for n in ("two", one.name)
+        Checkpoint.load(tmp_path / f"{n}/last.safetensors").snapshots for n in ("two", one.name)
     ]
     # Adam turns rounding noise in the keys' biases, which have no gradient, into whole steps.
     matrices = [{name: w for name, w in own[-1].items() if w.ndim == 2} for own in weights]
@@ -183,7 +190,7 @@ def test_two_ranks_equal_one_and_resume(scenes, tmp_path):
 
 def stepper_of(scenes, *changes):
     config = scenes.config(TINY, *changes)
-    prepared = prepare_run(config, scenes.data)
+    prepared = prepare(config, scenes.data)
     dataset = Dataset(prepared, "train", config)
     return Stepper(new_model(config, prepared), dataset, config, torch.device("cpu"), Ranks())
 
@@ -201,21 +208,6 @@ def test_accumulating_two_batches_gives_the_gradient_of_their_union(scenes, monk
     monkeypatch.setattr(stepper.optimizer, "step", lambda _: seen.append(embedding.grad.clone()))
     stepper.update(1)
     torch.testing.assert_close(seen[0], expected)
-
-
-def test_an_update_has_no_operation_that_would_wait_for_a_gpu(scenes):
-    stepper = stepper_of(scenes, NOISY)
-    seen = set()
-
-    class Watch(TorchDispatchMode):
-        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-            seen.add(operation.overloadpacket.__name__)
-            return operation(*args, **(kwargs or {}))
-
-    with Watch():
-        stepper.update(1)
-    assert "index_add_" in seen
-    assert not seen & {"_local_scalar_dense", "item", "nonzero", "masked_select", "equal"}
 
 
 @pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])

@@ -3,6 +3,7 @@ import random
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -118,11 +119,15 @@ def test_bad_calls_are_named(translator, arguments, message):
         translator.translate(**{"sentences": [SENTENCE], **arguments})
 
 
-def test_an_ensemble_of_a_model_and_its_moved_copy_is_that_model(trained, translator, cli):
-    assert cli("export", trained, trained, "--output", "copy", "--half").code == 0
-    assert Translator.load(trained, "copy").translate([SENTENCE]) == translator.translate(
-        [SENTENCE]
-    )
+def test_an_ensemble_weighs_both_members_and_an_export_moves(trained, translator, scenes, cli):
+    assert cli("export", trained, "--output", "copy", "--half").code == 0
+    assert Translator.load("copy").translate([SENTENCE]) == translator.translate([SENTENCE])
+    poor = scenes.train(Path("poor"), {"train.updates": 1})
+    pair = [SENTENCE], [RED_BLUE_TEXT]
+    best, worst = (Translator.load(run).score(*pair)[0] for run in (trained, poor))
+    both = [Translator.load(*runs).score(*pair)[0] for runs in ((trained, poor), (poor, trained))]
+    assert both[0] == pytest.approx(both[1])
+    assert worst + 1 < both[0] < best - 0.3
 
 
 def test_features_from_another_extractor_are_refused(trained, cli):
@@ -221,3 +226,34 @@ def test_bad_commands_exit_2_with_one_sentence(cli, arguments, words):
     result = cli(*arguments)
     assert result.refused(words)
     assert result.err.count("\n") == 1
+
+
+FORKING = """
+import multiprocessing, sys, torch
+from gmnmt import Translator
+torch.set_num_threads(2)
+translator, lines = Translator.load(sys.argv[1]), ["A circle is above a square."] * 40
+torch.ones(500, 500).exp().sum()
+expected = translator.translate(lines)
+def work(count):
+    return torch.ones(500, 500).exp().sum() and translator.translate(lines[:count])
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map_async(work, [1, 40]).get(60) == [expected[:1], expected]
+"""
+THREADS = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+import textblob.en
+from gmnmt.vision.phrases import noun_phrases
+sys.setswitchinterval(1e-5)
+text = "A young woman in a yellow jacket walks with two small white dogs."
+with ThreadPoolExecutor(4) as pool:
+    found = list(pool.map(noun_phrases, [text] * 8))
+assert found == [noun_phrases(text)] * 8
+"""
+
+
+@pytest.mark.parametrize("program", [FORKING, THREADS], ids=["after a fork", "from threads"])
+def test_first_calls_from_other_processes_and_threads(trained, program):
+    done = subprocess.run([sys.executable, "-c", program, trained], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

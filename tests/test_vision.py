@@ -41,7 +41,10 @@ def scene():
 def test_the_shipped_model_without_a_photo():
     translator = Translator.load()
     assert translator.translate(["Two dogs play in the snow."]) == ["Zwei Hunde spielen im Schnee."]
-    written = translator.codec.ordinary_text(["der", "hund", "eines", "mannes", "rennt", "."])
+    [both] = translator.translate(["A man reads a book... A dog sleeps on the floor."])
+    assert both == "Ein Mann liest ein Buch. Ein Hund schläft auf dem Boden."
+    tokenizer = translator.engine.model.tokenizer
+    written = tokenizer.decode(tokenizer.encode_target("der hund eines mannes rennt."))
     assert written == "Der Hund eines Mannes rennt."
 
 
@@ -79,7 +82,7 @@ def test_prepare_detects_what_entities_lacks_once_and_as_translate_does(
     run = own_scenes.train(tmp_path / "run", TINY)
     engine = Engine.load([run])
     dataset = open_split(engine.model, run, "val")
-    assert [example.detected for example in dataset.examples] == [True, True, False, False]
+    assert [example.detected for example in dataset.rows] == [True, True, False, False]
     [live] = Translator(engine).details([lines[1]], [dataset.photo_path(1)])
     assert live.sentences[0].graph.edges.tolist() == dataset[1].edges.tolist()
     np.testing.assert_allclose(live.sentences[0].graph.nodes, dataset[1].nodes, atol=0.02)

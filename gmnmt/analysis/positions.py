@@ -70,7 +70,7 @@ def model_vectors(folder: Path, words: Sequence[str]) -> Tensor:
         raise InputError(f"{folder} is a captioner, which has no positional encoding")
     for word in words:
         ids = [token.id for token in model.tokenizer.encode(word)]
-        if not ids or model.tokenizer.specials.unknown in ids:
+        if not ids or any(map(model.tokenizer.is_stand_in, ids)):
             raise InputError(f"the word '{word}' has characters that the model has no subword for")
         vectors.append(model.network.source_embedding[ids].mean(0))
     return torch.stack(vectors)

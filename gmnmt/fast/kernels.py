@@ -25,7 +25,8 @@ dropout_generator: ContextVar[torch.Generator | None] = ContextVar("dropout", de
 def compute_dtype(tensor: Tensor) -> torch.dtype:
     """The type that a product with this tensor will have."""
     device = tensor.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else tensor.dtype
+    casts = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return torch.get_autocast_dtype(device) if casts else tensor.dtype
 
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gmnmt.fast.kernels import ROW_STEP, compute_dtype, linear
 
-_ROWS_A_CHUNK = {"cpu": 512, "cuda": 16_384}
+_ROWS_A_CHUNK, _ROWS_A_GPU_CHUNK = 512, 16_384
 
 
 class _LogSumExp(torch.autograd.Function):
@@ -35,7 +35,7 @@ class _LogSumExp(torch.autograd.Function):
         def chunked(x: Tensor) -> tuple[Tensor, ...]:
             # Padded, so that the products come in few shapes. Zero rows add no gradient.
             padded = F.pad(x.flatten(0, 1), (0, 0, 0, -count % ROW_STEP))
-            return padded.split(_ROWS_A_CHUNK[x.device.type])
+            return padded.split(_ROWS_A_CHUNK if x.is_cpu else _ROWS_A_GPU_CHUNK)
 
         answers = gold.expand(len(states), -1)[:, :, None]
         parts = (states.to(matrix.dtype), apart(states).to(matrix.dtype), answers)

@@ -37,7 +37,7 @@ def checked(line: str, number: int) -> str:
 
 
 def report_unknown(graph: Graph, tokenizer: Tokenizer, number: int) -> None:
-    spans = graph.spans[graph.tokens == tokenizer.specials.unknown].tolist()
+    spans = graph.spans[[*map(tokenizer.is_stand_in, graph.tokens.tolist())]].tolist()
     if listed := " ".join(dict.fromkeys(graph.text[start:stop] for start, stop in spans)):
         log.warning("Line %d has characters that the model has no subword for: %s", number, listed)
 

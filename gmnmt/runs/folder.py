@@ -24,8 +24,12 @@ _MAY_CHANGE = {
     *("train.device", "train.fast", "train.tensorboard", "train.start_from"),
 }
 RATES = ("train.rate", "train.muon_rate", "train.spelling_rate")
-# Left open, these mean whatever the run began with.
-_OPEN = {"text.tokenizer": "auto", "search.min_ratio": None, "search.max_ratio": None}
+# What a config that left these open meant in version 0.1, and still means for that version's runs.
+_FIRST_DEFAULTS = {
+    ("text.tokenizer", "auto"): "moses",
+    ("search.min_ratio", None): 0.5,
+    ("search.max_ratio", None): 2.0,
+}
 
 log = logging.getLogger(__name__)
 
@@ -72,12 +76,12 @@ class RunFolder:
         if not self.has_work:
             return {}
         record = self.record()
-        old, settled = record.config.flat(), {}
-        for key, value in config.flat().items():
+        old, new, settled = record.config.flat(), config.flat(), {}
+        if record.notes["versions"]["gmnmt"].startswith("0.1."):
+            settled = {key: then for (key, now), then in _FIRST_DEFAULTS.items() if new[key] == now}
+        for key, value in (new | settled).items():
             new_rate = record.notes.get("diverged") and key in RATES and value and old[key] != 0
-            if key in _OPEN and value == _OPEN[key]:
-                settled[key] = old[key]
-            elif old[key] != value and key not in _MAY_CHANGE and not new_rate:
+            if old[key] != value and key not in _MAY_CHANGE and not new_rate:
                 raise self.refusal(f"a run with {key} = {old[key]}, not {value}")
         return settled
 

@@ -15,7 +15,7 @@ from gmnmt.text.cleaning import straighten, tidy
 from gmnmt.text.tokenizer import Languages, Token, Tokenizer
 from gmnmt.text.vocabulary import ids_of, vocabularies
 
-_BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
+_BYTES = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
 # Subwords stay within a run of letters, and carry the space before it. Other signs stand alone.
 _PIECE = r" ?[\p{L}\p{M}\x{200C}\x{200D}]+| ?[^ ]"
 # In a script without spaces, a whole sentence could otherwise become one subword.
@@ -91,8 +91,14 @@ class Lossless(Tokenizer):
         return self._target.encode(f" {text}").ids if text else []
 
     def decode(self, ids: Sequence[int]) -> str:
-        # Bytes could spell a line break, which tidying removes.
-        return tidy(tokenizers.decoders.ByteFallback().decode([self.target_tokens[n] for n in ids]))
+        parts = (
+            _BYTES.get(token) or token.encode() for token in (self.target_tokens[n] for n in ids)
+        )
+        # A model may write bytes that are no character, or that are a line break.
+        return tidy(b"".join(parts).decode(errors="ignore"))
+
+    def is_stand_in(self, token: int) -> bool:
+        return self.source_tokens[token] in _BYTES
 
     def spelling(self, token: str) -> str:
-        return "" if token.startswith("<0x") else token.lower()
+        return "" if token in _BYTES else token.lower()

@@ -25,6 +25,9 @@ class _Converting(Tokenizer):
     def specials(self) -> Specials:
         return self.inner.specials
 
+    def is_stand_in(self, token: int) -> bool:
+        return self.inner.is_stand_in(token)
+
     def encode(self, text: str) -> list[Token]:
         words = text.lower().split()
         ordinary = detokenize(words, self.languages[0])

@@ -53,6 +53,10 @@ class Tokenizer(ABC):
     def specials(self) -> Specials:
         return USUAL
 
+    def is_stand_in(self, token: int) -> bool:
+        """Whether a source token stands for characters that have no subword of their own."""
+        return token == self.specials.unknown
+
     def spelling(self, token: str) -> str:
         """A token's letters, with a space on each side at which it is known to end a word."""
         return token

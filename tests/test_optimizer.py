@@ -2,36 +2,15 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-import torch.nn.functional as F
 
-from gmnmt.checkpoint import Model
 from gmnmt.config import ModelConfig, TrainConfig
-from gmnmt.constants import PAD, SPECIALS
-from gmnmt.training.loss import smoothed_kl
-from gmnmt.training.optimizer import Optimizer, orthogonalise
+from gmnmt.constants import SPECIALS
+from gmnmt.runs.model import Model
+from gmnmt.text.moses_bpe import MosesBPE
+from gmnmt.training.muon import Muon
+from gmnmt.training.optimizer import Optimizer
 from gmnmt.training.schedule import noam, peak_rate, share_of_peak
 from gmnmt.training.spelling import Spelling
-
-
-@pytest.mark.parametrize(("smoothing", "consistency"), [(0.1, 0), (0, 0), (0.2, 1.5)])
-def test_loss_and_gradients_equal_kl_div(smoothing, consistency):
-    torch.manual_seed(0)
-    states = torch.randn(2 if consistency else 1, 700, 8, requires_grad=True)
-    weight, gold = torch.randn(50, 8, requires_grad=True), torch.randint(2, 50, (700,))
-    target = torch.full((700, 50), smoothing / 48).scatter(1, gold[:, None], 1 - smoothing)
-    target[:, PAD] = 0
-    log_probs = F.linear(states, weight).log_softmax(2)
-    plain = F.kl_div(log_probs, target.expand_as(log_probs), reduction="sum") / len(states)
-    pull = F.kl_div(log_probs, log_probs.flip(0).detach(), log_target=True, reduction="sum") / 2
-
-    ours = smoothed_kl(states, weight, gold, smoothing, consistency)
-    torch.testing.assert_close(ours, plain, rtol=1e-5, atol=0)
-    torch.testing.assert_close(
-        torch.autograd.grad(3 * ours, (states, weight)),
-        torch.autograd.grad(3 * (plain + consistency * pull), (states, weight)),
-        atol=1e-3,
-        rtol=1e-4,
-    )
 
 
 def test_the_papers_schedule_is_noams():
@@ -51,15 +30,19 @@ def test_the_cool_down_ends_near_zero_and_leaves_earlier_steps_alone():
     assert 0 < share_of_peak(1000, 1000, config) < 0.002
 
 
+def spell(token):
+    return MosesBPE.spelling(None, token)
+
+
 def optimizer_of(network, tokens=(), **settings):
-    codec = SimpleNamespace(source_tokens=tokens, target_tokens=tokens)
+    codec = SimpleNamespace(source_tokens=tokens, target_tokens=tokens, spelling=spell)
     model = Model(SimpleNamespace(model=ModelConfig(size=4)), codec, network)
     return Optimizer(model, TrainConfig(**settings), torch.float32)
 
 
 def test_spelling_steps_are_adams_on_added_ngram_vectors():
     tokens = [*SPECIALS, "hund", "hunde", "hund@@", "runde", "kunde", "katze", "a"]
-    spelling, start = Spelling(tokens, torch.device("cpu")), torch.randn(len(tokens), 4)
+    spelling, start = Spelling(tokens, spell, torch.device("cpu")), torch.randn(len(tokens), 4)
     shares = spelling.to_subwords @ torch.eye(spelling.count)
     ours = torch.nn.ParameterDict({"source_embedding": start.clone()})
     optimizer = optimizer_of(ours, tokens, rate=0.02, spelling_rate=0.01)
@@ -92,8 +75,24 @@ def test_adam_is_torchs():
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
-@pytest.mark.parametrize("shape", [(3, 16, 32), (3, 32, 16)])
-def test_muon_brings_singular_values_near_one(shape):
+def test_muon_is_torchs_on_each_block():
     torch.manual_seed(0)
-    values = torch.linalg.svdvals(orthogonalise(100 * torch.randn(shape), torch.float32))
-    assert 0.6 < values.min() <= values.max() < 1.25
+    start = [torch.randn(shape) for shape in ((48, 16), (16, 16), (16, 40))]
+    ours = [weight.clone().requires_grad_() for weight in start]
+    blocks = [block.clone().requires_grad_() for weight in start for block in weight.split(16)]
+    muon, reference = Muon(ours, 16, 0.1, torch.float32), torch.optim.Muon(blocks, 0.05, 0.1)
+    for _ in range(4):
+        gradients = [torch.randn_like(weight) for weight in start]
+        for weight, gradient in zip(ours, gradients, strict=True):
+            weight.grad = gradient.clone()
+        for block, gradient in zip(
+            blocks, (b for g in gradients for b in g.split(16)), strict=True
+        ):
+            block.grad = gradient.clone()
+        muon.step(0.05)
+        reference.step()
+    first = [block for weight in start for block in weight.split(16)]
+    for found, expected, old in zip(
+        (b for w in ours for b in w.split(16)), blocks, first, strict=True
+    ):
+        assert (found - expected).norm() < 0.05 * (expected - old).norm()  # Torch's is in bfloat16.
