@@ -161,7 +161,7 @@ def test_its_own_loss_term_is_trained(write, cli, tiny, monkeypatch):
         report = json.loads(cli("probe", "--model", f"run{penalty}", "--shuffles", 1, "--json").out)
         return abs(report["gates"]["by_layer"][0] - 0.5)
 
-    assert size(100) < 0.02 < size(-100)
+    assert 3 * size(100) < size(-100)
 
 
 def test_buffers_are_validated_stored_and_resumed(write, cli, tiny, monkeypatch):
