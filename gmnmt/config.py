@@ -5,7 +5,16 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_serializer,
+    model_validator,
+)
+from pydantic_core import to_jsonable_python
 
 from gmnmt.constants import (
     BOXES_PER_PHRASE,
@@ -52,18 +61,60 @@ def _one_of(name: str, *built_in: str) -> str:
     return name
 
 
-class ParallelFiles(Settings):
-    source: Location
-    target: Location
+class TableConfig(Settings):
+    format: Literal["csv", "tsv", "jsonl"] | None = None
+    header: list[str] = []
+    source: str = "source"
+    target: str = "target"
+    # Left open, these are the columns `photo` and `boxes`, if the table has them.
+    photo: str | None = None
+    boxes: Annotated[list[str], BeforeValidator(_listed)] = []
+    box_format: Literal["xyxy", "xywh", "cxcywh"] | None = None
+    box_units: Literal["pixels", "shares"] | None = None
+    bad_boxes: Rate = 0.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.boxes) not in (0, 1, 4):
+            raise ValueError("boxes are in one column, or in four")
+        described = self.box_format, self.box_units
+        if any((self.boxes, self.bad_boxes, *described)) and not all(described):
+            raise ValueError(
+                "boxes need a box format (xyxy, xywh or cxcywh) and box units (pixels or shares)"
+            )
+        return self
+
+
+class Files(Settings):
+    """A table, or a file for each of its columns."""
+
+    path: Location | None = None
+    table: TableConfig | None = None  # in place of `data.table`
+    source: Location | None = None
+    target: Location | None = None
     photos: Location | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str | Path) else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        is_table = self.path and not (self.source or self.target or self.photos)
+        if not (is_table or (self.source and self.target and not (self.path or self.table))):
+            raise ValueError("give either a table's path, or a source and a target file")
+        return self
 
 
 class DataConfig(Settings):
     source: Name = "en"
     target: Name = "de"
     multi30k: Location | None = None
-    files: dict[Name, ParallelFiles] = {}
-    extra: list[ParallelFiles] = []
+    folder: Location | None = None
+    files: dict[Name, Files] = {}
+    extra: Annotated[list[Files], BeforeValidator(_listed)] = []
+    table: TableConfig = TableConfig()
     tokenized: bool = False
     captions: Annotated[list[Location], BeforeValidator(_listed)] = []
     imported: Location | None = None
@@ -83,6 +134,11 @@ class DataConfig(Settings):
         if self.features and self.images:
             raise ValueError("give either features or images")
         return self
+
+    @field_serializer("files", mode="wrap")
+    def _stay_in_folder(self, files: dict[str, Files], dump: Any) -> Any:
+        """As text, since a run's record resolves each Path from the working folder."""
+        return to_jsonable_python(files) if self.folder else dump(files)
 
     @property
     def is_multi30k(self) -> bool:

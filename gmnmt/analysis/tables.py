@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from gmnmt.corpus.tables import as_text
+
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -81,8 +83,8 @@ def as_csv(table: Table) -> str:
     ]
 
     def plain(cell: object) -> object:
-        if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
-            return f"'{cell}"  # A spreadsheet would run it as a formula.
+        if isinstance(cell, str):
+            return as_text(cell)
         return round(cell, 4) if isinstance(cell, float) else cell
 
     header = [

@@ -3,21 +3,56 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gmnmt.cli import options
 from gmnmt.errors import InputError
 
+if TYPE_CHECKING:
+    from gmnmt.config import TableConfig
+    from gmnmt.corpus.tables import Table
+
+# Each option for a table, and the setting of `data.table` that it stands for.
+_LAYOUT = {
+    **{"column": "source", "image_column": "photo", "box_column": "boxes"},
+    **{name: name for name in ("format", "header", "box_format", "box_units")},
+}
+
+
+def _open_table(args: Namespace) -> "tuple[Table, TableConfig] | None":
+    from gmnmt.config import TableConfig
+    from gmnmt.config_files import validate
+    from gmnmt.corpus.tables import Table, format_of
+
+    given = {key: value for name, key in _LAYOUT.items() if (value := getattr(args, name))}
+    if not (given or format_of(args.file)):
+        return None
+    if args.split or args.image_list or args.phrases:
+        raise InputError("a table and its options go without --split, --image-list and --phrases")
+    if (args.image and args.image_column) or (args.image_dir and not args.image_column):
+        raise InputError("give either --image, or --image-column and perhaps --image-dir")
+    layout = validate(TableConfig, given, "the table's options")
+    table = Table(args.file, layout.format, layout.header)
+    if not args.column:
+        raise InputError(
+            f"{table.name} is a table: name what to translate with --column, one of "
+            f"{', '.join(table.columns)[:300]} (plain text can go to standard input)"
+        )
+    return table, layout
+
 
 def translate(args: Namespace) -> None:
-    """Translate a file or standard input, a line for each line."""
-    photos_given = args.image or args.image_list or args.phrases
+    """Translate a file or standard input, a line for each line, or a column of a table."""
+    photos_given = args.image or args.image_list or args.image_dir or args.phrases
     if args.split and (args.file or photos_given or args.nbest):
         raise InputError("--split takes no FILE, --nbest or photos: it has its own")
+    table = _open_table(args)
     from gmnmt.hardware import tune_process
     from gmnmt.inference import Translator
     from gmnmt.inference.reading import report_unknown
     from gmnmt.inference.streaming import translate_file
+    from gmnmt.inference.tables import RowPhotos, translate_table
+    from gmnmt.vision.photos import PhotoFolders
 
     tune_process()
     task = None if args.split else "translation"
@@ -30,6 +65,13 @@ def translate(args: Namespace) -> None:
         for number, row in enumerate(split.rows, 1):
             report_unknown(row.graph, engine.model.tokenizer, number)
         print(*engine.best_lines(split, rules, args.tokenized or None), sep="\n")
+        return
+    if table:
+        beside = args.file.parent if args.file else Path()
+        photos = RowPhotos(args.image, PhotoFolders(args.image_dir or ()), beside)
+        translator = Translator(engine)
+        for rows in translate_table(translator, *table, photos, rules, args.tokenized, args.nbest):
+            print(rows, end="", flush=True)
         return
     inputs = options.inputs(args, args.file, args.image, args.phrases)
     number = 0
@@ -62,6 +104,20 @@ def caption(args: Namespace) -> None:
             print(f"{photo}\t{found.text}")
 
 
+def _add_table_options(parser: Any) -> None:
+    def names(text: str) -> list[str]:
+        return text.split(",")
+
+    add = parser.add_argument_group("a CSV, TSV or JSONL table").add_argument
+    add("--column", metavar="NAME", help="the column to translate")
+    add("--image-column", metavar="NAME", help="photos: in --image-dir, or paths from the table")
+    add("--box-column", type=names, metavar="NAME", help="default: boxes; or four, as x,y,w,h")
+    add("--box-format", choices=("xyxy", "xywh", "cxcywh"), help="corners, or a point and a size")
+    add("--box-units", choices=("pixels", "shares"))
+    add("--format", choices=("csv", "tsv", "jsonl"), help="default: by the file's name")
+    add("--header", type=names, metavar="A,B", help="names for a file that has no header")
+
+
 def add_commands(commands: Any) -> None:
     parser = options.command(commands, "translate", translate)
     parser.add_argument("file", type=Path, nargs="?", metavar="FILE")
@@ -79,6 +135,7 @@ def add_commands(commands: Any) -> None:
         "--tokenized", action="store_true", help="both sides are like Multi30k's lc.norm.tok files"
     )
     options.add_split(parser)
+    _add_table_options(parser)
 
     parser = options.command(commands, "caption", caption)
     parser.add_argument("photos", type=Path, nargs="+", metavar="PHOTO")

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gmnmt import plugins
-from gmnmt.config import Config, DataConfig, ParallelFiles
+from gmnmt.config import Config, DataConfig, Files
 from gmnmt.corpus.captions import read_captions
 from gmnmt.corpus.multi30k import Multi30k
 from gmnmt.corpus.prepared import feature_key
-from gmnmt.corpus.splits import Split, read_parallel
+from gmnmt.corpus.splits import Split, read_parallel, read_table
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest
 from gmnmt.graph import Example
+from gmnmt.models.encoders import view_of
 from gmnmt.text.moses import tokenize, without_punctuation
 from gmnmt.vision.photos import PhotoFolders, photo_name
 from gmnmt.vision.store import FeatureStore
@@ -40,8 +41,14 @@ def open_multi30k(data: DataConfig, data_folder: Path = DATA_FOLDER) -> Multi30k
     return Multi30k(data.multi30k or data_folder / "multi30k", download=not data.multi30k)
 
 
-def _read_files(files: ParallelFiles, data: DataConfig) -> Split:
-    return read_parallel(files.source, [files.target], files.photos, data.tokenized)
+def _read_files(files: Files, config: Config, photos: PhotoFolders, folder: Path = Path()) -> Split:
+    data = config.data
+    if files.path:
+        boxed = photos if data.images and view_of(config.model) == "boxes" else None
+        return read_table(folder / files.path, files.table or data.table, boxed, data.tokenized)
+    assert files.source and files.target
+    listed = files.photos and folder / files.photos
+    return read_parallel(folder / files.source, [folder / files.target], listed, data.tokenized)
 
 
 def _from_reader(name: str, data: DataConfig) -> Iterator[tuple[str, Split]]:
@@ -71,13 +78,17 @@ def _as_captions(split: Split, language: str) -> Split:
     return Split(split.origin, examples, tokenized=True, cased=split.targets)
 
 
-def _read_splits(config: Config, data_folder: Path) -> dict[str, Split]:
+def _read_splits(config: Config, data_folder: Path, photos: PhotoFolders) -> dict[str, Split]:
     data, captioning = config.data, config.model.task == "captioning"
     if (data.files and captioning) or (data.captions and not captioning):
         raise InputError("data.files is for translation, and data.captions for captioning")
     multi30k = open_multi30k(data, data_folder)
     if data.files:
-        splits = {name: _read_files(files, data) for name, files in data.files.items()}
+        if not (folder := data.folder or Path()).is_dir():
+            raise InputError(f"there is no folder {folder}: give the corpus's as data.folder=DIR")
+        splits = {
+            name: _read_files(own, config, photos, folder) for name, own in data.files.items()
+        }
     elif data.reader:
         splits = dict(_from_reader(data.reader, data))
     elif captioning:
@@ -87,12 +98,13 @@ def _read_splits(config: Config, data_folder: Path) -> dict[str, Split]:
     return {n: _as_captions(s, data.target) for n, s in splits.items()} if captioning else splits
 
 
-def _find_photos(splits: list[Split], data: DataConfig) -> tuple[dict[str, Path], dict[str, str]]:
+def _find_photos(
+    splits: list[Split], data: DataConfig, folders: PhotoFolders
+) -> tuple[dict[str, Path], dict[str, str]]:
     names = sorted({example.photo for split in splits for example in split.examples} - {""})
     if data.features:
         store = FeatureStore(data.features)
         return {}, {name: name for name in names if feature_key(name, "photo") in store}
-    folders = PhotoFolders(data.images)
     paths = {name: path for name in names if (path := folders.find(name))}
     return paths, {name: file_digest(path)[:20] for name, path in paths.items()}
 
@@ -109,12 +121,13 @@ def _require_a_photo(name: str, split: Split, ids: dict[str, str], data: DataCon
 
 def read_corpus(config: Config, data_folder: Path, only: str | None = None) -> Corpus:
     """With tidy text, and no name of a photo that is missing."""
-    data, splits = config.data, _read_splits(config, data_folder)
+    data, photos = config.data, PhotoFolders(config.data.images)
+    splits = _read_splits(config, data_folder, photos)
     if only and only not in splits:
         raise InputError(f"there is no split {only}, only {', '.join(splits)}")
     splits = {only: splits[only]} if only else splits
-    extra = [] if only else [_read_files(files, data) for files in data.extra]
-    paths, ids = _find_photos([*splits.values(), *extra], data)
+    extra = [] if only else [_read_files(files, config, photos) for files in data.extra]
+    paths, ids = _find_photos([*splits.values(), *extra], data, photos)
     needs_photos = data.only_with_photos or config.model.task == "captioning"
     if needs_photos or data.images or data.features:
         _require_a_photo(only or "train", splits[only or "train"], ids, data)

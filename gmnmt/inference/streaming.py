@@ -6,11 +6,12 @@ import queue
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from gmnmt.config import SearchConfig
+from gmnmt.corpus.tables import Row
 from gmnmt.errors import InputError, LineError
 from gmnmt.files import aligned, decoded_lines, read_lines, stream_lines
 from gmnmt.inference.translator import Translation, Translator
@@ -19,7 +20,15 @@ from gmnmt.vision.photos import PhotoFolders, photo_name
 _PAUSE_SECONDS = 0.02
 _LINES_A_WINDOW = 4096
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
+
+
+class Line(NamedTuple):
+    text: str
+    photo: Path | None = None
+    phrases: Any = None
+    row: Row | None = None  # of a table, if one begins on this line
 
 
 @dataclass(frozen=True)
@@ -58,9 +67,9 @@ class Inputs:
             raise InputError(f"{self.phrases}, line {number}, is not JSON: {error}") from error
 
 
-def windows(lines: Iterable[str], size: int) -> Iterator[list[str]]:
+def windows(lines: Iterable[T], size: int) -> Iterator[list[T]]:
     """Yield up to `size` lines at a time, without waiting long for lines that have yet to come."""
-    waiting: queue.Queue[str | Exception | None] = queue.Queue(size)
+    waiting: queue.Queue[T | Exception | None] = queue.Queue(size)
 
     def read() -> None:
         try:
@@ -71,7 +80,7 @@ def windows(lines: Iterable[str], size: int) -> Iterator[list[str]]:
             waiting.put(error)
 
     threading.Thread(target=read, daemon=True).start()
-    window: list[str] = []
+    window: list[T] = []
     while True:
         try:
             item = waiting.get(timeout=_PAUSE_SECONDS if window else None)
@@ -79,36 +88,51 @@ def windows(lines: Iterable[str], size: int) -> Iterator[list[str]]:
             yield window
             window = []
             continue
-        if isinstance(item, str):
-            window.append(item)
-        if window and (len(window) == size or not isinstance(item, str)):
+        if item is None or isinstance(item, Exception):
+            break
+        window.append(item)
+        if len(window) == size:
             yield window
             window = []
-        if isinstance(item, Exception):
-            raise item
-        if item is None:
-            return
+    if window:
+        yield window
+    if item:
+        raise item
 
 
-def translate_file(
-    translator: Translator, inputs: Inputs, rules: SearchConfig, tokenized: bool
-) -> Iterator[list[Translation]]:
-    lines, photos, phrases = inputs.read()
-    each_photo, each_phrases = chain(photos, repeat(inputs.photo)), chain(phrases, repeat(None))
+def translate_lines(
+    translator: Translator,
+    lines: Iterable[Line],
+    name: object,
+    rules: SearchConfig,
+    tokenized: bool,
+) -> Iterator[Iterable[tuple[Line, Translation]]]:
+    """A faulty line is named once those before it have been given."""
     first_line = 1
     for window in windows(lines, _LINES_A_WINDOW):
+        texts, photos, phrases, _ = zip(*window, strict=True)
         try:
             found = translator.details(
-                window,
-                list(islice(each_photo, len(window))),
-                phrases=list(islice(each_phrases, len(window))),
+                texts,
+                photos,
+                phrases=phrases,
                 beam=rules.beam,
                 nbest=rules.nbest,
                 tokenized=tokenized,
                 first_line=first_line,
             )
         except LineError as error:
-            yield error.finished
-            raise InputError(f"{inputs.text or 'standard input'}: {error}") from error
-        yield found
+            yield zip(window, error.finished, strict=False)
+            raise InputError(f"{name}: {error}") from error
+        yield zip(window, found, strict=True)
         first_line += len(window)
+
+
+def translate_file(
+    translator: Translator, inputs: Inputs, rules: SearchConfig, tokenized: bool
+) -> Iterator[list[Translation]]:
+    texts, photos, phrases = inputs.read()
+    lines = map(Line, texts, chain(photos, repeat(inputs.photo)), chain(phrases, repeat(None)))
+    name = inputs.text or "standard input"
+    for window in translate_lines(translator, lines, name, rules, tokenized):
+        yield [translation for _, translation in window]

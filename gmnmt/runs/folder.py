@@ -20,7 +20,7 @@ _RECORD, _CHECKPOINT, _METRICS = "run.json", "last.safetensors", "metrics.jsonl"
 # These say where things are and how they run. The data is compared by its content instead.
 _MAY_CHANGE = {
     *("data.multi30k", "data.images", "data.entities", "data.features", "data.imported"),
-    *("data.files", "data.extra", "data.captions"),
+    *("data.folder", "data.files", "data.extra", "data.table", "data.captions"),
     *("train.device", "train.fast", "train.tensorboard", "train.start_from"),
 }
 RATES = ("train.rate", "train.muon_rate", "train.spelling_rate")

@@ -41,6 +41,9 @@ def _rules(config: Config) -> Iterator[tuple[object, str, str]]:
     yield config.vision.extractor == PIXELS, "vision.layer", "on raw pixels"
     yield not data.is_multi30k, "data.multi30k", "beside another corpus"
     yield not (data.files or data.extra or data.reader), "data.tokenized", "without data.files"
+    yield not data.files, "data.folder", "without data.files"
+    tables = [files for files in (*data.files.values(), *data.extra) if files.path]
+    yield all(files.table for files in tables), "data.table", "without a table to describe"
     yield train.start_from, _SUBWORDS, "beside train.start_from, whose subwords are kept"
     yield not train.muon_rate, "train.weight_decay", "without Muon (see train.embedding_decay)"
     yield not train.hide.hides, "train.hide.only_with_box", "while no word is hidden"

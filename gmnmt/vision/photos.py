@@ -7,9 +7,9 @@ import re
 import struct
 import unicodedata
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 Photo: TypeAlias = "str | Path | bytes | BinaryIO | Image"
+T = TypeVar("T")
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"}
 # Pillow hands some other formats to outside programs.
@@ -92,6 +93,21 @@ def photo_key(photo: Photo) -> Hashable:
 
 def open_photo(photo: Photo) -> "Image":
     """An upright 8-bit RGB picture, with transparent parts on white. An open file stays open."""
+    return _read(photo, _as_shown, shrink=True)
+
+
+def photo_size(photo: Path) -> tuple[int, int]:
+    """The width and height that a viewer reports, which `open_photo` may shrink."""
+
+    def upright(image: "Image") -> tuple[int, int]:
+        # Pillow has already turned a TIFF's size.
+        on_its_side = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
+        return (image.height, image.width) if on_its_side else image.size
+
+    return _read(photo, upright, shrink=False)
+
+
+def _read(photo: Photo, take: Callable[["Image"], T], shrink: bool) -> T:
     from PIL import Image
 
     if isinstance(photo, bytes | bytearray):
@@ -111,12 +127,13 @@ def open_photo(photo: Photo) -> "Image":
             warnings.filterwarnings("ignore", module="PIL")
             if isinstance(photo, Image.Image):
                 # Pillow reads pixels late, so a cut or closed file shows only now.
-                return _as_shown(photo)
+                return take(photo)
             with Image.open(photo, formats=_FORMATS) as image:
                 if image.width * image.height > MAX_PHOTO_PIXELS:
                     raise Image.DecompressionBombError
-                image.draft(None, (_LARGEST_SIDE, _LARGEST_SIDE))
-                return _as_shown(image)
+                if shrink:
+                    image.draft(None, (_LARGEST_SIDE, _LARGEST_SIDE))
+                return take(image)
     except Image.DecompressionBombError:
         raise InputError(f"{name} is over the limit of {MAX_PHOTO_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from gmnmt.errors import InputError, import_extra
 from gmnmt.graph import Box, Phrase
 from gmnmt.text.words import Word, find_phrase, words_of
 
-GivenBoxes = Mapping[str, Sequence[Box]]  # a phrase of the sentence, and its boxes
+# The boxes of some of a sentence's phrases, or those of the whole sentence.
+GivenBoxes = Mapping[str, Sequence[Box]] | Sequence[Box]
 
 # TextBlob fills its word lists on first use, and another thread would find them half full.
 _PARSING = threading.Lock()
@@ -45,25 +46,45 @@ def noun_phrases(text: str) -> list[Phrase]:
 
 
 @cache
-def _given_boxes() -> TypeAdapter[dict[str, list[Box]]]:
-    return TypeAdapter(dict[str, list[Box]])
+def _given_boxes() -> TypeAdapter[Any]:
+    box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    return TypeAdapter(dict[str, list[box] | box] | list[box] | box)
+
+
+def parse_boxes(given: Any) -> dict[str, list[Box]] | list[Box] | None:
+    """A lone box becomes a list of one. None if these are no boxes."""
+
+    def listed(boxes: Any) -> list[Box]:
+        return boxes if isinstance(boxes, list) else [boxes]
+
+    try:
+        found = _given_boxes().validate_python(given)
+    except ValidationError:
+        return None
+    return {k: listed(v) for k, v in found.items()} if isinstance(found, dict) else listed(found)
 
 
 def given_phrases(given: Any, text: str, place: str) -> list[Phrase]:
     """Find a user's phrases in the tidy sentence. `place` says where it is, as "line 3" does."""
-    try:
-        boxes_of = _given_boxes().validate_python(given)
-    except ValidationError:
-        raise InputError(
-            f"the phrases of {place} must map text to lists of [left, top, right, bottom]"
-        ) from None
-    phrases = []
-    for phrase, boxes in boxes_of.items():
+
+    def checked(phrase: str, boxes: list[Box]) -> list[Box]:
         if not all(0 <= x0 <= x1 <= 1 and 0 <= y0 <= y1 <= 1 for x0, y0, x1, y1 in boxes):
             raise InputError(
                 f"a box of '{phrase}' on {place} is not [left, top, right, bottom] in shares "
                 "of the photo, from 0 to 1"
             )
+        return boxes
+
+    if (found := parse_boxes(given)) is None:
+        raise InputError(
+            f"the phrases of {place} must map text to lists of [left, top, right, bottom], "
+            "or be one such list for the whole sentence"
+        )
+    if isinstance(found, list):
+        return [Phrase(0, len(text), checked(text, found))] if found and text else []
+    phrases = []
+    for phrase, boxes in found.items():
+        checked(phrase, boxes)
         if len(spans := find_phrase(text, phrase)) != 1:
             raise InputError(f"'{phrase}' must occur once in {place}, not {len(spans)} times")
         phrases.append(Phrase(*spans[0], boxes))
