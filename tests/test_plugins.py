@@ -13,6 +13,9 @@ import torch
 from conftest import ROOT, TINY
 
 from gmnmt import InputError, Translator
+from gmnmt.batch import collate
+from gmnmt.inference.splits import open_split
+from gmnmt.runs.model import Model
 
 FUSION = "mypackage.fusion:MyFusion"
 SENTENCE = "A circle is above a square."
@@ -154,14 +157,16 @@ def test_returning_something_else_is_explained(write, cli, tiny):
 
 
 def test_its_own_loss_term_is_trained(write, cli, tiny, monkeypatch):
-    def size(penalty):
-        settings = (f"model.encoder={FUSION}", f"model.options.penalty={penalty}", "train.warmup=0")
-        cli("train", tiny, *settings, "train.updates=20", "--run", f"run{penalty}")
-        monkeypatch.setenv("GMNMT_PLUGINS", "mypackage")
-        report = json.loads(cli("probe", "--model", f"run{penalty}", "--shuffles", 1, "--json").out)
-        return abs(report["gates"]["by_layer"][0] - 0.5)
+    monkeypatch.setenv("GMNMT_PLUGINS", "mypackage")
 
-    assert 3 * size(100) < size(-100)
+    def term(penalty, run):
+        settings = (f"model.encoder={FUSION}", f"model.options.penalty={penalty}", "train.warmup=0")
+        cli("train", tiny, *settings, "train.updates=20", "train.validate_every=20", "--run", run)
+        model = Model.load(Path(run))
+        model.network.encoder.penalty = 1
+        return model.network.encode(collate(open_split(model, Path(run), "val"))).loss
+
+    assert 2 * term(100, "with") < term(0, "without")
 
 
 def test_buffers_are_validated_stored_and_resumed(write, cli, tiny, monkeypatch):

@@ -133,7 +133,8 @@ def test_a_run_trains_the_encoder_it_names_from_anothers_weights(
     cli, tiny, own_scenes, first, second
 ):
     assert cli("train", tiny, f"model.encoder={first}", "--run", "first").code == 0
-    settings = shaped_freely(own_scenes, f"model.encoder={second}", "train.start_from=first")
+    named = [f"model.encoder={second}"] * (second != "graph")
+    settings = shaped_freely(own_scenes, *named, "train.start_from=first")
     assert cli("train", *settings, *FROZEN, "--run", "second").code == 0
     old, new = (Translator.load(run) for run in ("first", "second"))
     spec = new.engine.model.spec

@@ -142,10 +142,10 @@ class Trainer:
             self.run.write_metrics(self.state.history)
             best = self._best()
             log.info(
-                "Best validation %s: %.2f at update %s; %.1f minutes in all. The model is in %s",
-                self.validator.protocol,
+                "Best validation: %.2f at update %s (%s); %.1f minutes in all. The model is in %s",
                 best[self.validator.metric],
                 f"{best['step']:,}",
+                self.validator.protocol,
                 self.state.history[-1]["minutes"],
                 self.run.path,
             )

@@ -48,7 +48,8 @@ def starting_point(request: Request, resuming: bool = False) -> tuple[Config, Mo
         )
     own, theirs = config.model, start.spec.model
     model = theirs.replace(**{key: getattr(own, key) for key in _FREE})
-    if "encoder" not in own.model_fields_set or own.encoder == theirs.encoder:
+    gains_photos = theirs.encoder == "text" and (config.data.images or config.data.features)
+    if own.encoder == theirs.encoder or not ("encoder" in own.model_fields_set or gains_photos):
         model = model.replace(encoder=theirs.encoder, options=theirs.options | own.options)
     if not start.spec.feature_size:  # The visual side is new, and so its settings are free.
         visual = ("exchange", "share_modalities", "decoder_reads")

@@ -30,7 +30,7 @@ class Validator:
     def protocol(self) -> str:
         data = self.dataset
         form = bleu_protocol(data.tokenized, data.config.data.target, data.references)
-        return "CIDEr" if self.metric == "cider" else f"BLEU ({form})"
+        return "CIDEr" if self.metric == "cider" else f"BLEU: {form}"
 
     def loss(self, weights: Weights) -> float:
         set_weights(self._network, weights, "the checkpoint")
