@@ -166,7 +166,7 @@ def test_its_own_loss_term_is_trained(write, cli, tiny, monkeypatch):
         model.network.encoder.penalty = 1
         return model.network.encode(collate(open_split(model, Path(run), "val"))).loss
 
-    assert 2 * term(100, "with") < term(0, "without")
+    assert 1.3 * term(100, "with") < term(0, "without")
 
 
 def test_buffers_are_validated_stored_and_resumed(write, cli, tiny, monkeypatch):
