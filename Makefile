@@ -19,7 +19,7 @@ DATA    = $(if $(MULTI30K),"data.multi30k=$(MULTI30K)") $(if $(IMAGES),"data.ima
           $(if $(ENTITIES),"data.entities=$(ENTITIES)") $(SET)
 DECODE  = $(BIN)/gmnmt translate --model "$(RUN)" $(if $(BEAM),--beam $(BEAM))
 
-.PHONY: demo test lint train best translate bleu bench
+.PHONY: demo test test-large lint train best translate bleu bench
 .NOTPARALLEL:
 
 demo: $(CORE)
@@ -27,6 +27,9 @@ demo: $(CORE)
 
 test: lint
 	$(BIN)/pytest
+
+test-large: $(TOOLS)
+	$(BIN)/pytest -m large
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .
@@ -74,7 +77,7 @@ $(CORE): setup.cfg constraints.txt
 	@touch $@
 
 $(READY): $(CORE)
-	@$(PIP) $(EDITABLE) ".[vision,plots,tensorboard]" >&2
+	@$(PIP) $(EDITABLE) ".[vision,pretrained,plots,tensorboard]" >&2
 	@touch $@
 
 $(TOOLS): $(READY)

@@ -147,8 +147,9 @@ class DataConfig(Settings):
 
 class TextConfig(Settings):
     tokenizer: Annotated[
-        str, AfterValidator(lambda name: _one_of(name, "auto", "moses", "lossless"))
+        str, AfterValidator(lambda name: _one_of(name, "auto", "moses", "lossless", "pretrained"))
     ] = "auto"
+    pretrained: str | None = None
     merges: Annotated[int, Field(ge=0)] = 10_000
     vocabulary: Literal["shared", "nested", "separate"] = "shared"
     min_count: Count = 1
@@ -183,9 +184,17 @@ class ModelConfig(Settings):
     exchange: Literal["aligned", "full", "none"] = "aligned"
     share_modalities: bool = False
     decoder_reads: Literal["words", "both", "boxes"] = "words"
+    pretrained: str | None = None
+    rank: Annotated[int, Field(ge=1, le=1024)] = 24
+    message_size: Annotated[int, Field(ge=2, le=4096)] = 128
+    message_layers: Layers = 4
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.pretrained and (
+            self.task != "translation" or self.encoder not in ("graph", "text")
+        ):
+            raise ValueError("a pretrained model translates, with the encoder graph or text")
         if self.size % self.heads:
             raise ValueError(f"heads ({self.heads}) must divide size ({self.size})")
         if self.rotary and self.size // self.heads % 2:
@@ -295,6 +304,8 @@ class Config(Settings):
             raise ValueError("data.extra adds sentence pairs to Multi30k or to data.files")
         if self.search.nbest > 1 or self.search.temperature:
             raise ValueError("n-best lists and sampling are asked for when decoding, not here")
+        if bool(self.model.pretrained) != (self.tokenizer == "pretrained"):
+            raise ValueError("model.pretrained has its own subwords: leave text.tokenizer out")
         if self._only_tokenized and self.tokenizer != "moses":
             raise ValueError(
                 "captions, imported data and tokenised files need text.tokenizer=moses"
@@ -310,6 +321,8 @@ class Config(Settings):
         """`text.tokenizer`, with `auto` decided. Whole words cannot be lossless."""
         if self.text.tokenizer != "auto":
             return self.text.tokenizer
+        if self.model.pretrained:
+            return "pretrained"
         published = self.data.is_multi30k or self._only_tokenized or not self.text.merges
         return "moses" if published else "lossless"
 

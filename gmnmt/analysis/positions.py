@@ -68,6 +68,8 @@ def model_vectors(folder: Path, words: Sequence[str]) -> Tensor:
     model, vectors = Model.load(folder), []
     if model.spec.model.task != "translation":
         raise InputError(f"{folder} is a captioner, which has no positional encoding")
+    if model.spec.model.pretrained:
+        raise InputError(f"{folder} is a pretrained model, which encodes positions in its own way")
     for word in words:
         ids = [token.id for token in model.tokenizer.encode(word)]
         if not ids or any(map(model.tokenizer.is_stand_in, ids)):

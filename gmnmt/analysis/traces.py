@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from gmnmt.batch import Batch, collate
 from gmnmt.graph import Graph
+from gmnmt.hardware import autocast
 from gmnmt.inference.engine import Engine
 
 
@@ -35,12 +36,12 @@ def _batch(engine: Engine, graph: Graph, targets: Sequence[np.ndarray] = ()) -> 
 def word_gates(engine: Engine, graph: Graph) -> np.ndarray:
     """[layers, subwords] the mean gate on what the photo sends to each; NaN where none is sent."""
     network, batch, words = engine.model.network, _batch(engine, graph), len(graph.tokens)
-    with _outputs(network, ".gate") as seen:
+    with _outputs(network, ".gate") as seen, autocast(engine.device, engine.dtype):
         network.encode(batch)
     edges = batch.complete_edges() if engine.model.spec.model.exchange == "full" else batch.edges
     layers = []
     for name, gates in seen.items() if len(graph.nodes) else ():
-        if name.endswith("text.messages.gate"):  # One for each edge.
+        if name.endswith(("text.messages.gate", "to_words.gate")):  # One for each edge.
             empty, to = torch.full((words,), torch.nan), edges[0].cpu()
             layers.append(empty.scatter_reduce(0, to, gates.mean(1), "mean", include_self=False))
         elif gates.ndim == 3 and gates.shape[1] in (1, words):
@@ -52,9 +53,10 @@ def word_gates(engine: Engine, graph: Graph) -> np.ndarray:
 def decoder_attention(engine: Engine, graph: Graph, target: list[int]) -> np.ndarray:
     """[target tokens and end, subwords] the last layer's attention, averaged over its heads."""
     network = engine.model.network
-    with _outputs(network, "cross_attention.attend.softmax") as seen:
+    watched = _outputs(network, "cross_attention.attend.softmax")
+    with watched as seen, autocast(engine.device, engine.dtype):
         network.log_probs(_batch(engine, graph, [np.array(target, np.int64)]))
-    weights = [*seen.values()][-1][0].mean(0)
+    weights = [*seen.values()][-1][0].mean(0)[: len(target) + 1]
     # An encoder may give the decoder other states than one a word, with the words' first.
     return (
         weights[:, : len(graph.tokens)].numpy()

@@ -15,6 +15,7 @@ from gmnmt.graph import Graph, graph_of
 from gmnmt.text.kinds import tokenizer_class
 from gmnmt.text.moses import tokenize
 from gmnmt.text.moses_bpe import MosesBPE
+from gmnmt.text.pretrained import beside
 from gmnmt.text.sentences import join_sentences, split_sentences
 from gmnmt.text.tokenized import for_text
 from gmnmt.text.tokenizer import Tokenizer
@@ -55,7 +56,8 @@ def training_rows(
         graph = graph_of(example, tokenizer)
         for target in example.targets:
             for sentence, text in _sentence_pairs(graph, target, tokenizer.languages[1]):
-                yield _row(sentence, tokenizer.encode_target(text), example.photo, photo_ids)
+                ids = beside(tokenizer, sentence.text).encode_target(text)
+                yield _row(sentence, ids, example.photo, photo_ids)
 
 
 def held_out_rows(
@@ -70,7 +72,8 @@ def held_out_rows(
             references = [" ".join(split.references[number].split())]
         elif tokenized:
             references = [" ".join(tokenize(t, language, split.tokenized)) for t in references]
-        graph, target = graph_of(example, tokenizer), tokenizer.encode_target(example.targets[0])
+        graph = graph_of(example, tokenizer)
+        target = beside(tokenizer, graph.text).encode_target(example.targets[0])
         yield _row(graph, target, example.photo, photo_ids)._replace(references=references)
 
 

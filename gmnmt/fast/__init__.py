@@ -26,7 +26,7 @@ _ENCODERS = (GraphEncoder, GatedFusion, SelectiveAttention)
 # These keep nothing from one call to the next, and draw no random numbers of their own.
 _STOCK = (
     *(nn.Linear, nn.Embedding, nn.LayerNorm, nn.Dropout, nn.ReLU, nn.Sigmoid, nn.Softmax),
-    *(nn.Identity, nn.Sequential, nn.ModuleList),
+    *(nn.Identity, nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.RMSNorm),
 )
 
 
@@ -44,8 +44,8 @@ def knows(network: nn.Module) -> bool:
 
 
 def can_record(config: ModelConfig) -> bool:
-    """Joining every word to every box gives shapes that only the device knows."""
-    return config.task == "translation" and config.exchange != "full"
+    """Joining every word to every box gives shapes that only the device knows, as lead tokens do."""
+    return config.task == "translation" and config.exchange != "full" and not config.pretrained
 
 
 def accelerated(network: M) -> M:

@@ -29,7 +29,9 @@ class _LogSumExp(torch.autograd.Function):
             return x + consistency * (x - x.flip(0)) if len(x) > 1 else x
 
         matrix = weight.to(compute_dtype(weight))
-        transposed = matrix.T.contiguous()
+        trained = weight.requires_grad
+        # Laying a large matrix out anew costs more than it saves on a frozen model's small batches.
+        transposed = matrix.T.contiguous() if trained else matrix.T
         count = states.shape[0] * states.shape[1]
 
         def chunked(x: Tensor) -> tuple[Tensor, ...]:
@@ -39,7 +41,11 @@ class _LogSumExp(torch.autograd.Function):
 
         answers = gold.expand(len(states), -1)[:, :, None]
         parts = (states.to(matrix.dtype), apart(states).to(matrix.dtype), answers)
-        totals, expected, weight_gradient = [], [], weight.new_zeros(transposed.shape)
+        totals, expected, weight_gradient = (
+            [],
+            [],
+            weight.new_zeros(transposed.shape if trained else (0, 0)),
+        )
         for chunk, moved, answer in zip(*map(chunked, parts), strict=True):
             logits = linear(chunk, matrix)
             probabilities = logits.softmax(1, dtype=logits.dtype)
@@ -47,16 +53,18 @@ class _LogSumExp(torch.autograd.Function):
             chosen = probabilities.gather(1, answer).float().clamp(min=1e-37)
             totals.append((logits.gather(1, answer) - chosen.log()) * (answer != pad))
             expected.append(linear(probabilities, transposed))
-            weight_gradient += linear(moved.T.contiguous(), probabilities.T)
+            if trained:
+                weight_gradient += linear(moved.T.contiguous(), probabilities.T)
         ctx.save_for_backward(
             apart(torch.cat(expected)[:count].float().view(states.shape)), weight_gradient.T
         )
         return torch.cat(totals)[:count].sum()
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None, None, None, None]:
         state_gradient, weight_gradient = ctx.saved_tensors
-        return state_gradient * gradients[0], weight_gradient * gradients[0], None, None, None
+        weight_gradient = weight_gradient * gradients[0] if ctx.needs_input_grad[1] else None
+        return state_gradient * gradients[0], weight_gradient, None, None, None
 
 
 def smoothed_kl(
@@ -66,10 +74,10 @@ def smoothed_kl(
     real = gold != pad
     states = states.float() * real[:, None]
     other = smoothing / (len(weight) - 2)
-    wanted = (1 - smoothing - other) * F.embedding(gold, weight)
-    wanted = wanted + other * (weight.sum(0) - weight[pad])
+    wanted = (1 - smoothing - other) * F.embedding(gold, weight).float()
     entropy = 0.0
     if smoothing:
+        wanted = wanted + other * (weight.sum(0, dtype=torch.float32) - weight[pad])
         entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(other)
     total = _LogSumExp.apply(states, weight, gold, pad, consistency) - (states * wanted).sum()
     return total / len(states) - entropy * real.sum()

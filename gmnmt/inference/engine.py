@@ -16,11 +16,13 @@ from gmnmt.config_files import validate
 from gmnmt.corpus.batching import token_batches
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.errors import InputError
+from gmnmt.fast import frozen
 from gmnmt.fast.cores import map_on_cores, worker_count
 from gmnmt.graph import Graph
 from gmnmt.hardware import autocast, choose_device, choose_dtype
 from gmnmt.runs.model import SHIPPED, Model
 from gmnmt.search import Hypothesis, search
+from gmnmt.text.pretrained import beside
 from gmnmt.text.sentences import join_sentences
 from gmnmt.text.tokenized import for_text
 
@@ -69,7 +71,10 @@ class Engine:
         model = Model.load_ensemble([Path(f).expanduser() for f in folders] or [SHIPPED], place)
         if task and model.spec.model.task != task:
             raise InputError(f"this needs a model for {task}, not for {model.spec.model.task}")
-        return cls(model, batch_size, choose_dtype(precision, place))
+        dtype = choose_dtype(precision, place)
+        frozen.merge_adapters(model.network)
+        frozen.narrow(model.network, dtype)
+        return cls(model, batch_size, dtype)
 
     def rules(self, **changes: Any) -> SearchConfig:
         """The model's own search settings, changed wherever a value is not None."""
@@ -147,8 +152,9 @@ class Engine:
 
         found = self._search(fetch, _lengths([sentence for *_, sentence in places]), rules)
         lines = [[Candidate("", 0.0)] for _ in range(len(graphs))]
-        for (row, *_), hypotheses in zip(places, found, strict=True):
-            texts = [Candidate(tokenizer.decode(h.tokens), h.score) for h in hypotheses]
+        for (row, _, sentence), hypotheses in zip(places, found, strict=True):
+            decode = beside(tokenizer, sentence.text).decode
+            texts = [Candidate(decode(h.tokens), h.score) for h in hypotheses]
             joined = [
                 Candidate(join_sentences([before.text, text]), before.score + score)
                 for before in lines[row]
@@ -174,7 +180,9 @@ class Engine:
         for rows in self._batches(lengths, _RESCORING_BEAM):
             wanted = [targets[row] for row in rows]
             batch = self._collate([graphs[row] for row in rows], wanted).to(self.device)
-            gold = self._network.log_probs(batch).gather(1, batch.gold[:, None])[:, 0].cpu()
+            with autocast(self.device, self.dtype):
+                log_probs = self._network.log_probs(batch)
+            gold = log_probs.gather(1, batch.gold[:, None])[:, 0].float().cpu()
             parts = gold.split([len(target) + 1 for target in wanted])
             for row, part in zip(rows, parts, strict=True):
                 results[row] = part.numpy()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +17,9 @@ from gmnmt.files import new_folder, read_versioned, write_bytes, write_json
 from gmnmt.models.captioning import CaptionModel
 from gmnmt.models.encoders import view_of
 from gmnmt.models.ensemble import Ensemble
+from gmnmt.models.families import Base, load_base
 from gmnmt.models.network import Network
+from gmnmt.models.pretrained import PretrainedModel
 from gmnmt.models.translation import TranslationModel
 from gmnmt.runs.weights import (
     Weights,
@@ -27,6 +30,7 @@ from gmnmt.runs.weights import (
     weights_of,
 )
 from gmnmt.text import kinds
+from gmnmt.text.pretrained import PretrainedTokenizer
 from gmnmt.text.tokenizer import Tokenizer
 from gmnmt.vision.extractor import same_features
 
@@ -43,8 +47,15 @@ class ModelSpec(Settings):
     feature_size: Size | None = None  # None for a model trained on text alone
     features_from: dict[str, Any] = {}
 
+    @cached_property
+    def _base(self) -> Base:
+        """All networks that are built from this one object share their frozen weights."""
+        return load_base(str(self.model.pretrained))
+
 
 def build_network(spec: ModelSpec, tokenizer: Tokenizer) -> Network:
+    if isinstance(tokenizer, PretrainedTokenizer):
+        return PretrainedModel(spec.model, spec._base, tokenizer.lead, spec.feature_size or 0)
     sizes = len(tokenizer.source_tokens), len(tokenizer.target_tokens)
     if spec.model.task == "captioning":
         return CaptionModel(spec.model, sizes[1], spec.feature_size or 0)
@@ -80,8 +91,11 @@ class Model:
         spec = _read_spec(folder)
         plugins.require_allowed(spec.model.encoder, folder, trusted)
         tokenizer = kinds.load_tokenizer(folder, trusted)
+        if isinstance(tokenizer, PretrainedTokenizer) != bool(spec.model.pretrained):
+            raise InputError(f"{folder / kinds.FILE} does not fit the model's settings")
         with torch.random.fork_rng(devices=[]):
-            network = build_network(spec, tokenizer)
+            # From a copy, so that the network alone holds its base and can let go of it.
+            network = build_network(spec.replace(), tokenizer)
         weights, _ = read_tensors(folder / WEIGHTS)
         if not are_finite(weights):
             raise InputError(f"{folder / WEIGHTS} holds NaN or infinite weights")

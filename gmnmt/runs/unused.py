@@ -19,6 +19,12 @@ _BOXES = "data.entities vision.detector vision.boxes_per_phrase vision.box_thres
 _EXTRACTOR = "vision.extractor vision.layer vision.resolution vision.grid"
 _PHOTOS = f"{_BOXES} {_EXTRACTOR} {_GRAPH} data.control data.features train.photo_dropout"
 _SUBWORDS = "text.merges text.vocabulary text.min_count"
+_ADAPTERS = "model.rank model.message_size model.message_layers"
+_MESSAGES = "model.message_size model.message_layers"
+_OWN_SHAPE = (
+    f"{_TRANSFORMER.removeprefix('model.encoder ')} {_SUBWORDS} model.size model.decoder_layers "
+    "model.share_modalities model.decoder_reads train.weight_decay"
+)
 
 
 def _rules(config: Config) -> Iterator[tuple[object, str, str]]:
@@ -26,6 +32,10 @@ def _rules(config: Config) -> Iterator[tuple[object, str, str]]:
     data, model, train, view = config.data, config.model, config.train, view_of(config.model)
     no_photos = not (data.images or data.features or data.imported)
     yield model.task == "captioning", f"{_TRANSFORMER} {_GRAPH} {_HIDING}", "on a captioner"
+    yield model.pretrained, _OWN_SHAPE, "on a pretrained model"
+    yield not model.pretrained, _ADAPTERS, "without model.pretrained"
+    yield True, "text.pretrained", "as it follows model.pretrained"
+    yield no_photos or not view or model.exchange == "none", _MESSAGES, "as no box sends a message"
     yield not view, _PHOTOS, f"on the encoder {model.encoder}, which sees no photo"
     yield no_photos, _PHOTOS, "without photos (data.images)"
     yield (no_photos or not view) and train.hide.only_with_box, _HIDING, "as no word has a box"

@@ -11,10 +11,15 @@ from gmnmt.constants import SPECIALS, USUAL
 from gmnmt.files import expecting_whole, read_json, write_json
 from gmnmt.text.lossless import Lossless
 from gmnmt.text.moses_bpe import MosesBPE
+from gmnmt.text.pretrained import PretrainedTokenizer
 from gmnmt.text.tokenizer import Tokenizer
 
 FILE = "text.json"
-_BUILT_IN: dict[str, type[Tokenizer]] = {"moses": MosesBPE, "lossless": Lossless}
+_BUILT_IN: dict[str, type[Tokenizer]] = {
+    "moses": MosesBPE,
+    "lossless": Lossless,
+    "pretrained": PretrainedTokenizer,
+}
 
 
 def tokenizer_class(name: str) -> type[Tokenizer]:

@@ -41,12 +41,13 @@ class Objective:
             batch = self._pack(graphs, targets, layout.repeated(self.passes))
         else:
             batch = collate(graphs, targets, self.specials)
-        source, target = (self._drop_tokens(side, rng) for side in (batch.source, batch.target))
-        return replace(batch, source=source, target=target)
+        source = self._drop_tokens(batch.source, rng, spared=len(self.specials.before))
+        return replace(batch, source=source, target=self._drop_tokens(batch.target, rng))
 
-    def _drop_tokens(self, tokens: Tokens, rng: np.random.Generator) -> Tokens:
+    def _drop_tokens(self, tokens: Tokens, rng: np.random.Generator, spared: int = 0) -> Tokens:
         ids, specials = tokens.ids.numpy(), self.specials
         kept = np.isin(ids, [specials.pad, specials.start, *specials.after])
+        kept |= tokens.positions.numpy() < spared
         kept |= rng.random(ids.shape) >= self.config.token_dropout
         return tokens._replace(ids=torch.from_numpy(np.where(kept, ids, specials.hidden)))
 

@@ -1,6 +1,7 @@
 """The model that a run starts with: a new one, or a trained one to fine-tune."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -19,6 +20,7 @@ from gmnmt.models.graph_encoder import GraphEncoder
 from gmnmt.runs.model import SHIPPED, Model, ModelSpec, build_network
 from gmnmt.search import fit_bounds
 from gmnmt.text.kinds import name_of
+from gmnmt.text.pretrained import PretrainedTokenizer
 
 # The rest of a model's settings decide which weights it has, or what they mean.
 _FREE = {"dropout", "attention_dropout", "encoder", "options"}
@@ -35,12 +37,24 @@ def _with_options(model: ModelConfig) -> ModelConfig:
     return model.replace(options=options_of(model))
 
 
+def _with_base(config: Config) -> Config:
+    """With a pretrained model under a name that will mean the same later, and elsewhere."""
+    if name := config.model.pretrained:
+        name = str(Path(name).resolve()) if Path(name).is_dir() else hub.pinned(name)
+    model, text = config.model.replace(pretrained=name), config.text.replace(pretrained=name)
+    return config.replace(model=model, text=text)
+
+
 def starting_point(request: Request, resuming: bool = False) -> tuple[Config, Model | None]:
     """A run that starts from a trained model takes its shape, subwords and extractor."""
     config = request.config
     if not (folder := start_folder(config)):
-        return config.replace(model=_with_options(config.model)), None
+        return _with_base(config.replace(model=_with_options(config.model))), None
     start = Model.load(folder, trusted=config.plugins)
+    if isinstance(start.tokenizer, PretrainedTokenizer):
+        start = replace(start, tokenizer=start.tokenizer.to(config.data.target))
+    elif config.model.pretrained:
+        raise InputError(f"{config.train.start_from} has no pretrained base: use another config")
     if (config.data.source, config.data.target) != start.tokenizer.languages:
         source, target = start.tokenizer.languages
         raise InputError(
@@ -52,13 +66,13 @@ def starting_point(request: Request, resuming: bool = False) -> tuple[Config, Mo
     if own.encoder == theirs.encoder or not ("encoder" in own.model_fields_set or gains_photos):
         model = model.replace(encoder=theirs.encoder, options=theirs.options | own.options)
     if not start.spec.feature_size:  # The visual side is new, and so its settings are free.
-        visual = ("exchange", "share_modalities", "decoder_reads")
+        visual = ("exchange", "share_modalities", "decoder_reads", "message_size", "message_layers")
         model = model.replace(**{key: getattr(own, key) for key in visual})
     vision = config.vision
     if start.spec.feature_size:
         given = [key for key in _FREE_VISION if f"vision.{key}" in request.given]
         vision = start.spec.vision.replace(**{key: getattr(vision, key) for key in given})
-    text = config.text.replace(tokenizer=name_of(start.tokenizer))
+    text = config.text.replace(tokenizer=name_of(start.tokenizer), pretrained=model.pretrained)
     taken = config.replace(model=_with_options(model), vision=vision, text=text)
     if not resuming:
         _require_kept(request, taken)
@@ -106,9 +120,20 @@ def new_model(config: Config, prepared: Prepared, start: Model | None = None) ->
         spec = start.spec.replace(model=spec.model, search=spec.search, vision=config.vision)
     torch.manual_seed(config.seed)
     model = Model(spec, prepared.codec, build_network(spec, prepared.codec))
-    if start:
+    if start and spec.model.pretrained:
+        _take_adapters(model, start)
+    elif start:
         _take_weights(model, start)
     return model
+
+
+@torch.no_grad()
+def _take_adapters(model: Model, start: Model) -> None:
+    """A visual side that is new keeps its first values. `start` is left without weights."""
+    ours, theirs = model.network.stored(), start.network.stored()
+    for name in ours.keys() & theirs.keys():
+        ours[name].copy_(theirs[name])
+    start.network.to("meta")  # Or its copy of the base would stay in memory throughout.
 
 
 def _text_layers(network: nn.Module) -> str:

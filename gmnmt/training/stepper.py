@@ -11,7 +11,7 @@ from gmnmt.batch import Batch
 from gmnmt.config import Config
 from gmnmt.corpus.batching import BatchPlan
 from gmnmt.corpus.dataset import Dataset
-from gmnmt.fast import gradients
+from gmnmt.fast import frozen, gradients
 from gmnmt.fast.cuda_graphs import padded
 from gmnmt.hardware import autocast, choose_dtype
 from gmnmt.runs.model import Model
@@ -39,6 +39,7 @@ class Stepper:
         train, specials = config.train, model.tokenizer.specials
         self.config, self.dataset, self.device, self.ranks = config, dataset, device, ranks
         self.dtype = choose_dtype(train.precision, device)
+        frozen.narrow(model.network, self.dtype)
         self.network = model.network.to(device).train()
         self.plan = BatchPlan(dataset.lengths, train.batch_tokens, config.seed, train.pack)
         self.batches_an_update = train.accumulate * ranks.count

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from gmnmt.corpus.dataset import Dataset
+from gmnmt.hardware import choose_dtype
 from gmnmt.inference.engine import Engine
 from gmnmt.runs.model import Model, build_network
 from gmnmt.runs.weights import Weights, set_weights
@@ -24,7 +25,10 @@ class Validator:
         )
         self._network = build_network(model.spec, model.tokenizer).to(device).eval()
         sentences = max(1, dataset.config.train.batch_tokens // _TOKENS_A_SENTENCE[device.type])
-        self._engine = Engine(Model(model.spec, model.tokenizer, self._network), sentences)
+        # A frozen base is shared with training, which holds it in its own precision.
+        precision = dataset.config.train.precision if model.spec.model.pretrained else "fp32"
+        own = Model(model.spec, model.tokenizer, self._network)
+        self._engine = Engine(own, sentences, choose_dtype(precision, device))
 
     @property
     def protocol(self) -> str:

@@ -1,0 +1,138 @@
+"""The graph on a frozen pretrained translator: low-rank adapters, and messages from boxes."""
+
+import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from gmnmt.batch import Batch, Tokens, same_sentence
+from gmnmt.config import ModelConfig
+from gmnmt.errors import InputError
+from gmnmt.models.adapters import Exchange, LowRank
+from gmnmt.models.cache import DecoderState
+from gmnmt.models.families import Base
+from gmnmt.models.layers import Linear
+from gmnmt.models.network import Memory, Network, Prediction
+from gmnmt.models.transformer import Stack, as_bias
+
+
+def _adapted(stack: Stack, config: ModelConfig) -> Stack:
+    """A twin that shares the stack's weights, with an adapter on every linear map."""
+    twin = copy.deepcopy(stack, {id(weight): weight for weight in stack.parameters()})
+    for module in [*twin.modules()]:
+        for name, part in module.named_children():
+            if isinstance(part, nn.Linear):
+                setattr(module, name, LowRank(part, config.rank))
+            elif isinstance(part, nn.Dropout):
+                part.p = config.dropout
+    return twin
+
+
+def _offsets(tokens: Tokens) -> Tensor:
+    return tokens.positions[:, None, :] - tokens.positions[:, :, None]
+
+
+def _led_by(lead: int, target: Tokens) -> Tokens:
+    """With that token before each sentence. The new ones lie at the end of their rows."""
+    firsts = target.owners.masked_fill(target.positions > 0, -1)
+    owners = firsts.topk(int((firsts >= 0).sum(1).max())).values
+    added = torch.full_like(owners, lead), owners, torch.zeros_like(owners)
+    moved = target._replace(positions=target.positions + 1)
+    return Tokens(*(torch.cat(pair, 1) for pair in zip(moved, added, strict=True)))
+
+
+class PretrainedModel(Network):
+    """`lead` is a token that the decoder reads before its start token, if it wants one."""
+
+    def __init__(
+        self, config: ModelConfig, base: Base, lead: int | None, feature_size: int
+    ) -> None:
+        super().__init__()
+        self.config, self.lead = config, lead
+        self.encoder, self.decoder = _adapted(base.encoder, config), _adapted(base.decoder, config)
+        self.output, self.output_scale = base.output, base.output_scale
+        self.exchanges = nn.ModuleDict()  # by the number of the layer that each comes before
+        if feature_size and config.exchange != "none":
+            self._add_visual_side(feature_size)
+        self._trained = [name for name, weight in self.named_parameters() if weight.requires_grad]
+
+    def _add_visual_side(self, feature_size: int) -> None:
+        layers, count = len(self.encoder.layers), self.config.message_layers
+        if count > layers:
+            raise InputError(f"model.message_layers is {count}, but the encoder has only {layers}")
+        word_size, size = self.source_embedding.shape[1], self.config.message_size
+        self.embed_boxes = nn.Sequential(Linear(feature_size, size), nn.ReLU(), Linear(size, size))
+        for n in range(count):
+            self.exchanges[str(n * layers // count)] = Exchange(word_size, size, n == count - 1)
+
+    @property
+    def source_embedding(self) -> Any:
+        return self.encoder.embedding.weight
+
+    def encode(self, batch: Batch) -> Memory:
+        source, encoder = batch.source, self.encoder
+        x = encoder.embed(source.ids, source.positions)
+        bias = encoder.bias(same_sentence(source.owners, source.owners), _offsets(source))
+        if sees := bool(self.exchanges) and batch.has_nodes:
+            o = self.embed_boxes(batch.nodes.float())
+            word, box = batch.complete_edges() if self.config.exchange == "full" else batch.edges
+        for n, layer in enumerate(encoder.layers):
+            if sees and str(n) in self.exchanges:
+                x, o = self.exchanges[str(n)](x, o, word, box)
+            x = layer(x, bias)
+        return Memory(encoder.last_norm(x), source.owners)
+
+    def _project(self, memory: Memory) -> list[tuple[Tensor, Tensor]]:
+        return [own.cross_attention.keys_and_values(memory.states) for own in self.decoder.layers]
+
+    def _output_states(self, y: Tensor, places: Tensor) -> Tensor:
+        states = self.decoder.last_norm(y.flatten(0, 1).index_select(0, places)) * self.output_scale
+        # A further column of the output matrix is its bias.
+        return F.pad(states, (0, self.output.shape[1] - states.shape[1]), value=1.0)
+
+    def forward(self, batch: Batch) -> Prediction:
+        target = batch.target if self.lead is None else _led_by(self.lead, batch.target)
+        memory, offsets = self.encode(batch), _offsets(target)
+        causal = same_sentence(target.owners, target.owners) & (offsets <= 0)
+        bias = self.decoder.bias(causal, offsets)
+        memory_bias = as_bias(same_sentence(target.owners, memory.owners))
+        y = self.decoder.embed(target.ids, target.positions)
+        for layer, projected in zip(self.decoder.layers, self._project(memory), strict=True):
+            y = layer(y, bias, projected, memory_bias)
+        return Prediction(self._output_states(y[:, : batch.target.ids.shape[1]], batch.scored))
+
+    def output_matrix(self) -> Tensor:
+        return self.output
+
+    def start(self, memory: Memory) -> DecoderState:
+        state = DecoderState(
+            [*map(torch.stack, self._project(memory))], memory.owners[:, None] >= 0
+        )
+        if self.lead is not None:
+            self._advance(np.full(len(memory.states), self.lead), state)
+        return state
+
+    def _advance(self, tokens: np.ndarray, state: DecoderState) -> Tensor:
+        position = np.array(state.position)
+        ids, now, places, mask = (
+            torch.from_numpy(array).to(self.output.device)
+            for array in (tokens, position, *state.advance())
+        )
+        grid = ids.new_zeros(mask.shape[:2])
+        y = self.decoder.embed(grid.put_(places, ids), now)
+        # A hypothesis has one ancestor at each position, so counting them gives their positions.
+        bias = self.decoder.bias(mask, mask.cumsum(2) - 1 - now)
+        memory_bias = as_bias(state.memory_mask)
+        for n, layer in enumerate(self.decoder.layers):
+            y = layer(y, bias, state.memory[n], memory_bias, partial(state.remember, n))
+        return self._output_states(y, places)
+
+    def step(self, tokens: np.ndarray, state: DecoderState) -> Tensor:
+        return self.predict(self._advance(tokens, state), self.output)
+
+    def stored(self) -> dict[str, Tensor]:
+        return {name: self.get_parameter(name) for name in self._trained}
