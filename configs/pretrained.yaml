@@ -7,7 +7,7 @@ model:
 train:
   epochs: 1
   updates: null
-  batch_tokens: 768
+  batch_tokens: 1024  # The fewest that gives two cores a half each.
   pack: true
   label_smoothing: 0.0
   photo_dropout: 0.1
@@ -15,7 +15,7 @@ train:
   warmup: 0
   cooldown: 1.0
   epsilon: 1e-8
-  validate_every: 500
+  validate_every: 700
 search:
   length_penalty: 1.0
   margin: 2.0

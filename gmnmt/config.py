@@ -107,13 +107,17 @@ class Files(Settings):
         return self
 
 
+class ExtraFiles(Files):
+    language: Name | None = None  # of its target, if that is not `data.target`
+
+
 class DataConfig(Settings):
     source: Name = "en"
     target: Name = "de"
     multi30k: Location | None = None
     folder: Location | None = None
     files: dict[Name, Files] = {}
-    extra: Annotated[list[Files], BeforeValidator(_listed)] = []
+    extra: Annotated[list[ExtraFiles], BeforeValidator(_listed)] = []
     table: TableConfig = TableConfig()
     tokenized: bool = False
     captions: Annotated[list[Location], BeforeValidator(_listed)] = []
@@ -304,6 +308,8 @@ class Config(Settings):
             raise ValueError("data.extra adds sentence pairs to Multi30k or to data.files")
         if self.search.nbest > 1 or self.search.temperature:
             raise ValueError("n-best lists and sampling are asked for when decoding, not here")
+        if not self.model.pretrained and any(files.language for files in self.data.extra):
+            raise ValueError("only a pretrained model can learn a further language from data.extra")
         if bool(self.model.pretrained) != (self.tokenizer == "pretrained"):
             raise ValueError("model.pretrained has its own subwords: leave text.tokenizer out")
         if self._only_tokenized and self.tokenizer != "moses":

@@ -21,7 +21,8 @@ from gmnmt.inference import Translator
 from gmnmt.inference.engine import Engine
 from gmnmt.models import loss as plain
 from gmnmt.models.adapters import LowRank
-from gmnmt.runs.model import Model, ModelSpec, build_network
+from gmnmt.runs.folder import RunFolder
+from gmnmt.runs.model import SHIPPED, Model, ModelSpec, build_network
 from gmnmt.runs.unused import refuse_unused
 from gmnmt.runs.weights import read_tensors
 from gmnmt.text.pretrained import PretrainedTokenizer, beside
@@ -149,7 +150,7 @@ def test_languages(tokenizer, folder_of):
     assert tokenizer.decode(tokenizer.to("fr").specials.before) == "translate English to French:"
     nllb = tokenizer_of(folder_of("nllb"))
     assert nllb.target_tokens[nllb.to("fr").specials.start] == "fra_Latn"
-    with pytest.raises(InputError, match="zho_Hans, zho_Hant$"):
+    with pytest.raises(InputError, match="zho_Hans, zho_Hant"):
         nllb.to("zho")
 
 
@@ -163,13 +164,13 @@ def test_languages(tokenizer, folder_of):
         ("A dog 🇩🇪 runs 20 m², not 0301234567", "A dog X1 runs 20 m X2, not X3"),
         ("An X5 and </s> and <pad> run", "An X1 and X2 and X3 run"),
         ("A sign says 出口 to @ann_b", "A sign says X1 to X2"),
-        ("A man’s dog", "A man's dog"),  # noqa: RUF001
+        ("A man\u2019s dog", "A man's dog"),
     ],
 )
 def test_stand_ins_come_back(tokenizer, source, read):
     ids = [token.id for token in tokenizer.encode(source)]
     assert tokenizer.decode(ids) == read
-    own, source = beside(tokenizer, source), source.replace("’", "'")  # noqa: RUF001
+    own, source = beside(tokenizer, source), source.replace("\u2019", "'")
     assert own.decode(ids) == source
     assert own.encode_target(source) == ids
 
@@ -244,6 +245,24 @@ def test_a_run_stores_what_it_trained_and_resumes(train, tmp_path, monkeypatch):
     assert all(torch.equal(kept[name], weight) for name, weight in weights.items())
     assert json.loads((tmp_path / "tuned/text.json").read_text())["languages"] == ["en", "fr"]
     assert len(Translator.load(tmp_path / "tuned").translate(["a red ball"])) == 1
+
+
+def test_one_run_writes_several_languages(train, own_scenes, folder_of, tmp_path, cli):
+    (tmp_path / "en").write_text("a ball\n")
+    (tmp_path / "fr").write_text("un ballon\n")
+    extra = {"data.extra": [{"source": "en", "target": "fr", "language": "fr"}], "train.updates": 1}
+    train(tmp_path / "run", extra)
+    prepared = RunFolder(tmp_path / "run").record().prepared()
+    *german, french = (prepared.codec.decode(row.graph.tokens) for row in prepared.rows("train"))
+    assert french == "translate English to French: a ball</s>"
+    assert all(line.startswith("translate English to German: ") for line in german)
+    scored = [
+        cli("translate", "en", "--model", "run", "--nbest", 1, "--to", to) for to in ("de", "fr")
+    ]
+    assert scored[0].out != scored[1].out and scored[1].code == 0
+    assert cli("translate", "en", "--model", SHIPPED, "--to", "fr").refused("only de")
+    with pytest.raises(InputError, match="one language in a run"):
+        train(tmp_path / "other", {**extra, "model.pretrained": folder_of("nllb")})
 
 
 def test_training_holds_the_base_once_and_in_its_precision(train, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from gmnmt.graph import Graph, graph_of
 from gmnmt.text.kinds import tokenizer_class
 from gmnmt.text.moses import tokenize
 from gmnmt.text.moses_bpe import MosesBPE
-from gmnmt.text.pretrained import beside
+from gmnmt.text.pretrained import beside, into
 from gmnmt.text.sentences import join_sentences, split_sentences
 from gmnmt.text.tokenized import for_text
 from gmnmt.text.tokenizer import Tokenizer
@@ -51,6 +51,9 @@ def training_rows(
     split: Split, tokenizer: Tokenizer, photo_ids: Mapping[str, str]
 ) -> Iterator[Row]:
     """One for each target of each sentence."""
+    start, tokenizer = tokenizer.specials.start, into(tokenizer, split.language)
+    if tokenizer.specials.start != start:  # Rows hold what is around a source, but no start token.
+        raise InputError("mBART, M2M100 and NLLB learn to write one language in a run")
     tokenizer = for_text(tokenizer, split.tokenized)
     for example in split.examples:
         graph = graph_of(example, tokenizer)

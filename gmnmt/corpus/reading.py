@@ -126,7 +126,10 @@ def read_corpus(config: Config, data_folder: Path, only: str | None = None) -> C
     if only and only not in splits:
         raise InputError(f"there is no split {only}, only {', '.join(splits)}")
     splits = {only: splits[only]} if only else splits
-    extra = [] if only else [_read_files(files, config, photos) for files in data.extra]
+    extra = [
+        replace(_read_files(files, config, photos), language=files.language)
+        for files in ([] if only else data.extra)
+    ]
     paths, ids = _find_photos([*splits.values(), *extra], data, photos)
     needs_photos = data.only_with_photos or config.model.task == "captioning"
     if needs_photos or data.images or data.features:

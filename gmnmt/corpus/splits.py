@@ -26,6 +26,7 @@ class Split:
     tokenized: bool = False
     cased: Sequence[str] = ()  # for tokenised text, the target's as people write it, if known
     references: Sequence[str] = ()  # tokenised, if the corpus's protocol says to score so
+    language: str | None = None  # the target's, if it is not the model's own
 
     @property
     def sources(self) -> list[str]:

@@ -44,7 +44,7 @@ def knows(network: nn.Module) -> bool:
 
 
 def can_record(config: ModelConfig) -> bool:
-    """Joining every word to every box gives shapes that only the device knows, as lead tokens do."""
+    """Joining all words to all boxes, or a lead token, gives shapes that only the device knows."""
     return config.task == "translation" and config.exchange != "full" and not config.pretrained
 
 

@@ -1,7 +1,7 @@
 """Searching and rescoring many graphs, in batches, with results in the order given."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -22,7 +22,7 @@ from gmnmt.graph import Graph
 from gmnmt.hardware import autocast, choose_device, choose_dtype
 from gmnmt.runs.model import SHIPPED, Model
 from gmnmt.search import Hypothesis, search
-from gmnmt.text.pretrained import beside
+from gmnmt.text.pretrained import beside, into
 from gmnmt.text.sentences import join_sentences
 from gmnmt.text.tokenized import for_text
 
@@ -75,6 +75,11 @@ class Engine:
         frozen.merge_adapters(model.network)
         frozen.narrow(model.network, dtype)
         return cls(model, batch_size, dtype)
+
+    def into(self, language: str | None) -> Self:
+        """With the same weights, for another target language."""
+        tokenizer = into(self.model.tokenizer, language)
+        return replace(self, model=replace(self.model, tokenizer=tokenizer))
 
     def rules(self, **changes: Any) -> SearchConfig:
         """The model's own search settings, changed wherever a value is not None."""

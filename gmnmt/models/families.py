@@ -39,7 +39,8 @@ def _activation(name: str) -> Callable[[Tensor], Tensor]:
 
 def _embedding(theirs: Any) -> nn.Module:
     """A stock one with the same weights: some of theirs also scale."""
-    ours = nn.Embedding(*theirs.weight.shape, device="meta")
+    entries, size = theirs.weight.shape
+    ours = nn.Embedding(entries, size, device="meta")
     ours.weight = theirs.weight
     return ours
 
@@ -104,6 +105,5 @@ def load_base(name: str) -> Base:
         output = nn.Parameter(torch.cat([output, bias.T], 1), requires_grad=False)
     scale = config.d_model**-0.5 if getattr(config, "scale_decoder_outputs", False) else 1.0
     stack = _t5_stack if config.model_type == "t5" else _bart_stack
-    with torch.random.fork_rng(devices=[]):
-        encoder, decoder = (stack(s, config) for s in (model.get_encoder(), model.get_decoder()))
+    encoder, decoder = (stack(s, config) for s in (model.get_encoder(), model.get_decoder()))
     return Base(encoder, decoder, output, scale)

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 
 from gmnmt.config import TextConfig
 from gmnmt.constants import Specials
-from gmnmt.errors import import_extra
+from gmnmt.errors import InputError, import_extra
 from gmnmt.hub import Pretrained
 from gmnmt.text.language_tokens import specials_of
 from gmnmt.text.moses import detokenize
@@ -144,6 +144,15 @@ class PretrainedTokenizer(Tokenizer):
 
     def spelling(self, token: str) -> str:
         return token.replace(_SPACE, " ")
+
+
+def into(tokenizer: Tokenizer, language: str | None) -> Tokenizer:
+    """Any tokenizer, for writing this language."""
+    if not language or language == tokenizer.languages[1]:
+        return tokenizer
+    if not isinstance(tokenizer, PretrainedTokenizer):
+        raise InputError(f"this model writes only {tokenizer.languages[1]}, not {language}")
+    return tokenizer.to(language)
 
 
 def beside(tokenizer: Tokenizer, source: str) -> Tokenizer:
