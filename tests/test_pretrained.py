@@ -162,6 +162,7 @@ def test_languages(tokenizer, folder_of):
         ("{{user}} has %d of ${total} dogs", "X1 has X2 of X3 dogs"),
         ('<a href="x">A <b>red</b> ball.</a> 👩‍👩‍👧', "A X1 red X2 ball."),
         ("A dog 🇩🇪 runs 20 m², not 0301234567", "A dog X1 runs 20 m X2, not X3"),
+        ("Men run.they see dog.png on shop.com/a", "Men run.they see X1 on X2"),
         ("An X5 and </s> and <pad> run", "An X1 and X2 and X3 run"),
         ("A sign says 出口 to @ann_b", "A sign says X1 to X2"),
         ("A man\u2019s dog", "A man's dog"),

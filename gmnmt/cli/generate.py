@@ -44,8 +44,8 @@ def _open_table(args: Namespace) -> "tuple[Table, TableConfig] | None":
 def translate(args: Namespace) -> None:
     """Translate a file or standard input, a line for each line, or a column of a table."""
     photos_given = args.image or args.image_list or args.image_dir or args.phrases
-    if args.split and (args.file or photos_given or args.nbest):
-        raise InputError("--split takes no FILE, --nbest or photos: it has its own")
+    if args.split and (args.file or photos_given or args.nbest or args.to):
+        raise InputError("--split takes no FILE, --nbest, --to or photos: it has its own")
     table = _open_table(args)
     from gmnmt.hardware import tune_process
     from gmnmt.inference import Translator
@@ -59,6 +59,7 @@ def translate(args: Namespace) -> None:
     engine, open_split = options.load_engine(
         args, task, precision=args.precision, batch_size=args.batch_size
     )
+    engine = engine.into(args.to)
     rules = engine.rules(beam=args.beam, nbest=args.nbest)
     if args.split:
         split = open_split()
@@ -127,6 +128,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--phrases", type=Path, metavar="FILE", help="your own phrases and boxes, as JSON lines"
     )
+    parser.add_argument("--to", metavar="LANGUAGE", help="another target of a pretrained model")
     parser.add_argument("--beam", type=int, metavar="N", help="1 is greedy (default: the model's)")
     parser.add_argument("--nbest", type=int, metavar="N", help="print line number, score and text")
     parser.add_argument("--batch-size", type=int, metavar="N", help="sentences at once")

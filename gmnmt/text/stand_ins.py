@@ -17,9 +17,12 @@ from gmnmt.text.words import Span, blanked
 _TAG = r"</?[A-Za-z][^<>]*>"
 # Each with the marks and joiners that make one picture of several characters.
 _EMOJI = r"(?![©®™])(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|.\uFE0F)\X"
+# Only these, so that words around a full stop without its space are still translated.
+_ENDINGS = "com|org|net|edu|gov|info|io|eu|de|fr|uk|ch|jpe?g|png|gif|webp|svg|pdf|html?|txt|mp[34]"
 _LITERALS = (
     r"(?:\b[a-z]+://|\bwww\.)[^\s<>\"]*[^\s<>\".,;:!?)']",  # web addresses
-    r"\b(?:[\w.+-]+@)?[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}\d?\b(?:/[^\s<>\"]*\w)?",  # hosts, mail, files
+    r"\b[\w.+-]+@[\w-]+(?:\.[\w-]+)+",  # mail addresses
+    rf"\b(?:[\w-]+\.)+(?:{_ENDINGS})\b(?:/[^\s<>\"]*\w)?",  # bare hosts and file names
     r"\$?\{\{?[^{}]*\}\}?|%(?:\(\w+\)|\d+\$)?(?:\.\d+)?[sdf]\b|&#?\w+;|>>\w+<<",  # placeholders
     r"(?<!\w)[#@]\p{L}\w*|\b\w+_\w+",  # hashtags, handles and identifiers
     r"\b\d{5,}\b|\+?\b\d+(?:[-./]\d+){2,}\b",  # numbers that no language writes in its own way
