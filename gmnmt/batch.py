@@ -43,34 +43,49 @@ class Batch:
         return self.nodes.numel() > 0
 
     @property
+    def has_photo(self) -> Tensor:
+        """[rows]"""
+        return (self.node_owners >= 0).any(1)
+
+    @property
     def node_mask(self) -> Tensor:
-        """[rows, most nodes] false on padding, and so throughout a sentence without a photo"""
-        return self.node_owners >= 0
+        """[rows, most nodes] false on padding.
+
+        A sentence without a photo keeps one node, of zeros: attending to none would give NaN.
+        """
+        mask = self.node_owners >= 0
+        mask[:, :1] = True
+        return mask
 
     def beside_words(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
-        """The states of the nodes [rows, most nodes, d] for the words to attend to.
+        """The nodes' states [rows, most nodes, d] in the words' rows, where they already are.
 
-        Also gives the mask for that, [rows, words, most nodes].
+        Also gives [rows, words, most nodes], true where a node is of the word's own photo.
         """
-        return nodes, same_sentence(self.source.owners, self.node_owners) & self.node_mask[:, None]
+        own = same_sentence(self.source.owners, self.node_owners)
+        return nodes, own & self.source.mask[:, :, None]
+
+    def _node_places(self) -> tuple[Tensor, Tensor]:
+        flat = torch.arange(self.node_owners.numel(), device=self.edges.device)
+        places, own = self.beside_words(flat.view(*self.node_owners.shape, 1))
+        return places[:, :, 0], own
 
     def alignment(self) -> Tensor:
         """[rows, words, most nodes] true where a word and a box are joined."""
-        words, nodes = self.edges
-        shape = (*self.source.ids.shape, self.nodes.shape[1])
-        matrix = self.edges.new_zeros(shape, dtype=torch.bool)
-        matrix.flatten(0, 1)[words, nodes % max(1, shape[2])] = True
-        return matrix
+        (words, nodes), (places, own) = self.edges, self._node_places()
+        edge, node = (places[words // own.shape[1]] == nodes[:, None]).nonzero().T
+        matrix = torch.zeros_like(own)
+        matrix.flatten(0, 1)[words[edge], node] = True
+        return matrix & own
 
     def complete_edges(self) -> Tensor:
         """Edges that join every word to every visual node of its sentence."""
-        flat = torch.arange(self.node_owners.numel(), device=self.edges.device)
-        places, own = self.beside_words(flat.view(*self.node_owners.shape, 1))
+        places, own = self._node_places()
         row, word, node = own.nonzero().T
-        return torch.stack([row * self.source.ids.shape[1] + word, places[row, node, 0]])
+        return torch.stack([row * own.shape[1] + word, places[row, node]])
 
-    def with_features(self, size: int, dtype: torch.dtype) -> Self:
-        """As an encoder gets it: even if no sentence has a photo, each row has a node of zeros."""
+    def for_encoder(self, size: int, dtype: torch.dtype) -> Self:
+        """With nodes of this type, and with one of zeros a row if no sentence has a photo."""
         if self.has_nodes or not size:
             return replace(self, nodes=self.nodes.to(dtype))
         owners = self.node_owners.new_full((len(self.node_owners), 1), -1)
@@ -90,7 +105,7 @@ class Batch:
         return self.map(lambda tensor: tensor.pin_memory().to(device, non_blocking=True))
 
 
-class Grid:
+class Placement:
     """Where each sentence's run of items lies in a [rows, width] tensor."""
 
     def __init__(self, lengths: np.ndarray, starts: np.ndarray, shape: tuple[int, int]) -> None:
@@ -120,10 +135,13 @@ def sizes_of(graphs: Sequence[Graph], targets: Sequence[np.ndarray]) -> np.ndarr
 
 
 def lay_out(
-    graphs: Sequence[Graph], targets: Sequence[np.ndarray], specials: Specials, *grids: Grid
+    graphs: Sequence[Graph],
+    targets: Sequence[np.ndarray],
+    specials: Specials,
+    *placements: Placement,
 ) -> Batch:
-    """The grids are those of the source, the target and the nodes."""
-    source, target, visual = grids
+    """The placements are those of the source, the target and the nodes."""
+    source, target, visual = placements
     targets = targets or [np.empty(0, np.int64)] * len(graphs)
     start, end = np.array([specials.start]), np.array([specials.end])
     gold = np.concatenate([part for ids in targets for part in (ids, end)])
@@ -151,4 +169,4 @@ def collate(
     graphs: Sequence[Graph], targets: Sequence[np.ndarray] = (), specials: Specials = USUAL
 ) -> Batch:
     """Targets are subword ids, without start and end."""
-    return lay_out(graphs, targets, specials, *map(Grid.row_each, sizes_of(graphs, targets)))
+    return lay_out(graphs, targets, specials, *map(Placement.row_each, sizes_of(graphs, targets)))

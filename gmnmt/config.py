@@ -23,6 +23,7 @@ from gmnmt.constants import (
     MAX_POSITIONS,
     MAX_SENTENCE_SUBWORDS,
 )
+from gmnmt.plugins import is_plugin
 
 
 def _listed(value: Any) -> Any:
@@ -336,7 +337,7 @@ class Config(Settings):
     def plugins(self) -> list[str]:
         """The code from outside that it names."""
         names = self.model.encoder, self.text.tokenizer, self.data.reader or ""
-        return [name for name in names if ":" in name]
+        return [name for name in names if is_plugin(name)]
 
     def flat(self) -> dict[str, Any]:
         """Each value by its dotted key, as JSON holds it."""

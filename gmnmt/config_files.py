@@ -98,6 +98,7 @@ class Request(NamedTuple):
 
     config: Config
     given: Mapping[str, Config] = {}  # each dotted key, with the config as it stood once set
+    names_encoder: bool = False  # whether any file or change does, the user's or not
 
 
 def _keys_in(content: Mapping[str, Any], section: str = "") -> Iterator[str]:
@@ -125,7 +126,7 @@ def read_request(name: str | Path | Config, *changes: Mapping[str, Any]) -> Requ
         except ValidationError:  # A later change completes it.
             stage = config
         given.update(dict.fromkeys(_keys_in(layer), stage))
-    return Request(config, given)
+    return Request(config, given, "encoder" in config.model.model_fields_set)
 
 
 def load_config(name: str | Path | Config, *changes: Mapping[str, Any]) -> Config:

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from gmnmt.constants import MAX_LINE_CHARACTERS
 from gmnmt.errors import InputError
+from gmnmt.plugins import is_plugin, package_of
 
 # Bytes that failed to decode, and the NULs that UTF-16 has between its letters.
 NOT_UTF8 = re.compile("[\x00\ud800-\udfff]")
@@ -189,10 +190,10 @@ def locked(path: Path, *, wait: bool) -> Iterator[None]:
         yield
 
 
-def code_digest(*parts: str, plugins: Iterable[str | None] = ()) -> str:
+def code_digest(*parts: str, plugins: Iterable[str] = ()) -> str:
     """Of these files or folders of gmnmt (by default all), and of these plug-ins' packages."""
     roots = [Path(__file__).parent / part for part in parts or [""]]
-    for package in {re.split("[.:]", name)[0] for name in plugins if name and ":" in name}:
+    for package in set(map(package_of, filter(is_plugin, plugins))):
         if found := importlib.util.find_spec(package):
             roots += map(Path, found.submodule_search_locations or [found.origin or ""])
     files = [path for root in roots for path in ([root] if root.is_file() else root.rglob("*.py"))]

@@ -15,6 +15,10 @@ from gmnmt.text.tokenizer import Tokenizer
 Box = tuple[float, float, float, float]
 
 
+def in_shares(box: Box) -> bool:
+    return len(box) == 4 and 0 <= box[0] <= box[2] <= 1 and 0 <= box[1] <= box[3] <= 1
+
+
 class Phrase(NamedTuple):
     start: int  # the characters start:stop of the source
     stop: int
@@ -30,6 +34,7 @@ class Example(NamedTuple):
 
     def tidied(self) -> Self:
         def moved(place: int) -> int:
+            # The full stop keeps a space before the place from being stripped.
             return len(tidy(f"{self.source[:place]}.")) - 1
 
         source, phrases = tidy(self.source), self.phrases
@@ -118,6 +123,7 @@ def graph_of(example: Example, tokenizer: Tokenizer) -> Graph:
     """All but the visual nodes, which come from the photo once it has been encoded."""
     text, _, _, phrases = example.tidied()
     cuts, specials = sentence_cuts(text, tokenizer.languages[0]), tokenizer.specials
+    cuts = cuts if len(cuts) >= tokenizer.sentences_together else []
     rows = [(token, 0, 0) for token in specials.before]
     for first, last in sentence_spans(text, cuts):
         tokens = tokenizer.encode(text[first:last])

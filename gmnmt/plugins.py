@@ -4,10 +4,12 @@ import difflib
 import importlib
 import inspect
 import os
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+import sys
+from collections.abc import Collection, Mapping
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from gmnmt.errors import InputError
 
@@ -16,14 +18,16 @@ def is_plugin(name: str | None) -> bool:
     return name is not None and ":" in name
 
 
+def package_of(name: str) -> str:
+    return name.partition(":")[0].partition(".")[0]
+
+
 def require_allowed(name: str | None, origin: object, trusted: Collection[str] = ()) -> None:
-    """A stored file may name code only if the user allows it, or has named it too."""
-    if not name or not is_plugin(name) or name in trusted:
+    """A stored file may name code only of a package that the user allows, or has named too."""
+    if not name or not is_plugin(name):
         return
-    module = name.partition(":")[0]
-    allowed = os.environ.get("GMNMT_PLUGINS", "").replace(",", " ").split()
-    if not any(f"{module}.".startswith(f"{package}.") for package in allowed):
-        package = module.partition(".")[0]
+    package, listed = package_of(name), os.environ.get("GMNMT_PLUGINS", "").replace(",", " ")
+    if package not in (*listed.split(), *map(package_of, filter(is_plugin, trusted))):
         raise InputError(
             f"{origin} needs the code {name}: if you trust it, install {package} and set "
             f"GMNMT_PLUGINS={package}"
@@ -43,27 +47,35 @@ def find(name: str, base: type | None = None) -> Any:
     return found
 
 
-def checked_options(kind: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A value for each of an encoder's parameters after the first two, as its type asks."""
-    _, _, *rest = inspect.signature(kind, eval_str=True).parameters.values()
+def checked_options(kind: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """An encoder's parameters after the first two: those given, and defaults that JSON can hold."""
+    _, _, *rest = inspect.signature(kind).parameters.values()
     known = {p.name: p for p in rest if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    for key in given.keys() - known.keys():
-        nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)
+    if unknown := sorted(given.keys() - known.keys()):
+        nearest = difflib.get_close_matches(unknown[0], known, n=1, cutoff=0)
         advice = f"did you mean model.options.{nearest[0]}?" if known else "the encoder takes none"
-        raise InputError(f"unknown key model.options.{key}; {advice}")
-    return {key: _value(parameter, given) for key, parameter in known.items()}
-
-
-def _value(parameter: inspect.Parameter, given: Mapping[str, Any]) -> Any:
-    key, default, kind = parameter.name, parameter.default, parameter.annotation
-    if key not in given:
-        if default is parameter.empty:
+        raise InputError(f"unknown key model.options.{unknown[0]}; {advice}")
+    options = {}
+    for key, parameter in known.items():
+        if key in given:
+            options[key] = _checked(given[key], parameter, vars(sys.modules[kind.__module__]))
+        elif parameter.default is parameter.empty:
             raise InputError(f"the encoder needs model.options.{key}")
-        return default
+        elif isinstance(parameter.default, str | int | float | None):
+            options[key] = parameter.default
+    return options
+
+
+def _checked(value: Any, parameter: inspect.Parameter, names: dict[str, Any]) -> Any:
+    key, default, kind = parameter.name, parameter.default, parameter.annotation
     if kind is parameter.empty:
         kind = Any if default is None or default is parameter.empty else type(default)
     try:
-        return TypeAdapter(kind, config={"allow_inf_nan": False}).validate_python(given[key])
+        # Only this annotation is resolved: the others may name what is imported for checkers alone.
+        kind = get_type_hints(SimpleNamespace(__annotations__={key: kind}), names)[key]
+        return TypeAdapter(kind, config={"allow_inf_nan": False}).validate_python(value)
     except ValidationError as error:
         reason = error.errors()[0]["msg"].lower()
-        raise InputError(f"model.options.{key}: {reason}, not {given[key]!r}") from None
+        raise InputError(f"model.options.{key}: {reason}, not {value!r}") from None
+    except (NameError, PydanticUserError) as error:
+        raise InputError(f"model.options.{key} is of a type that a config cannot give") from error

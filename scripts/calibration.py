@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gmnmt.analysis.rendering import Table, as_markdown
 from gmnmt.analysis.statistics import by_photo, difference
-from gmnmt.analysis.tables import Table, as_markdown
 from gmnmt.scoring.metrics import bleu_of
 from gmnmt.scoring.protocol import Protocol
 

@@ -7,7 +7,7 @@ from gmnmt.analysis.probes import Probe
 from gmnmt.config_files import load_config
 from gmnmt.corpus.scenes import draw_scenes
 from gmnmt.inference.engine import Engine
-from gmnmt.inference.splits import open_split
+from gmnmt.inference.held_out import open_split
 from gmnmt.training.loop import train
 
 SCENES, RUN = Path("data/demo"), Path("runs/demo")

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gmnmt.analysis.tables import Table, as_markdown
+from gmnmt.analysis.rendering import Table, as_markdown
 from gmnmt.graph import Phrase
 from gmnmt.inference.engine import Engine
-from gmnmt.inference.splits import open_split
+from gmnmt.inference.held_out import open_split
 from gmnmt.vision.detector import iou
 from gmnmt.vision.entities import Entities
 

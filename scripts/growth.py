@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gmnmt.analysis.tables import Table, as_markdown
+from gmnmt.analysis.rendering import Table, as_markdown
 from gmnmt.files import read_lines, write_json, write_lines
 from scripts.bench.process import run
 

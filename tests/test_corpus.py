@@ -77,7 +77,7 @@ def test_task2_lists_only_captions_without_a_translation(shared, request):
 def test_the_papers_vocabulary_has_the_known_size(shared, tmp_path):
     config = load_config("paper", {"data.multi30k": shared / "multi30k"})
     prepared = prepare(config, tmp_path)
-    assert len(prepared.codec.source_tokens) == pytest.approx(9712, abs=10)
+    assert len(prepared.tokenizer.source_tokens) == pytest.approx(9712, abs=10)
     assert len({n for e in prepared.rows("train") for n in e.target}) == pytest.approx(7060, abs=10)
 
 

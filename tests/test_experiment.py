@@ -10,8 +10,8 @@ from conftest import TINY
 from PIL import Image
 
 from gmnmt.analysis.outputs import write_outputs
+from gmnmt.analysis.rendering import Score, Table, as_csv, as_latex, as_markdown
 from gmnmt.analysis.results import Output, bleu_cell, read_results, results_table
-from gmnmt.analysis.tables import Score, Table, as_csv, as_latex, as_markdown
 from gmnmt.inference.engine import Engine
 from gmnmt.runs.folder import RunFolder
 

@@ -22,18 +22,25 @@ PAIRS = {
 }
 
 
-def test_pairs_known_by_heart(tmp_path):
-    files = {"source": tmp_path / "source", "target": tmp_path / "target"}
-    for path, lines in zip(files.values(), (PAIRS, PAIRS.values()), strict=True):
+def by_heart(pairs, folder):
+    files = {"source": folder / "source", "target": folder / "target"}
+    for path, lines in zip(files.values(), (pairs, pairs.values()), strict=True):
         write_lines(path, [*lines] * 2)
     settings = {"data.files": {"train": files, "val": files}, "data.target": "ja"}
     short = {"train.updates": 100, "train.warmup": 10, "model.dropout": 0}
-    history = train(
-        load_config("demo", QUICK, settings, short), tmp_path / "run", tmp_path / "data"
-    )
-    translator = Translator.load(tmp_path / "run")
-    assert translator.translate([*PAIRS]) == [*PAIRS.values()]
+    history = train(load_config("demo", QUICK, settings, short), folder / "run", folder / "data")
+    translator = Translator.load(folder / "run")
+    assert translator.translate([*pairs]) == [*pairs.values()]
     assert history[-1]["bleu"] == 100
-    # The paragraph was cut into its sentences for training as it is for translating.
-    assert RunFolder(tmp_path / "run").record().data["coverage"]["train"]["sentences"] == 22
-    assert translator.translate(["Birds sing."]) == ["鳥が歌う。"]
+    return translator, RunFolder(folder / "run").record().data["coverage"]["train"]["sentences"]
+
+
+def test_a_paragraph_is_cut_for_training_as_it_is_for_translating(tmp_path):
+    translator, sentences = by_heart(PAIRS, tmp_path)
+    assert (sentences, translator.translate(["Birds sing."])) == (22, ["鳥が歌う。"])
+
+
+def test_lines_stay_whole_where_the_corpus_cannot_be_cut_alike(tmp_path):
+    translator, sentences = by_heart({**PAIRS, "A cat. A bird.": "Katze und Vogel."}, tmp_path)
+    [longer] = translator.details(["A cat. A bird. A runner."])
+    assert (sentences, len(longer.sentences)) == (22, 3)

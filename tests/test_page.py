@@ -7,7 +7,7 @@ import pytest
 
 from gmnmt.analysis import page
 from gmnmt.inference.engine import Engine
-from gmnmt.inference.splits import open_split
+from gmnmt.inference.held_out import open_split
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from conftest import ROOT, TINY
 
 from gmnmt import InputError, Translator
 from gmnmt.batch import collate
-from gmnmt.inference.splits import open_split
+from gmnmt.inference.held_out import open_split
 from gmnmt.runs.model import Model
 
 FUSION = "mypackage.fusion:MyFusion"
@@ -105,7 +105,7 @@ def test_the_tutorial_installs_and_serves_every_command(scenes, cli, tmp_path, m
     assert cli("translate", "--model", "run").refused(FUSION, "installed")
 
 
-@pytest.mark.parametrize("allowed", ["", "my", "mypackage.other", "mypackage2"])
+@pytest.mark.parametrize("allowed", ["", "my", "mypackage2"])
 def test_only_a_package_that_is_listed_is_allowed(write, cli, tiny, monkeypatch, allowed):
     cli("train", tiny, f"model.encoder={FUSION}", "--run", "run")
     monkeypatch.setenv("GMNMT_PLUGINS", allowed)
@@ -149,6 +149,50 @@ def test_no_other_file_of_a_run_can_name_code(write, cli, tiny, file, old, new):
 def test_faults_are_named_before_any_work(write, cli, tiny, settings, words):
     assert cli("train", tiny, *settings, "--run", "run").refused(words)
     assert not Path("run").exists()
+
+
+ATTENDING = """
+from __future__ import annotations
+from typing import TYPE_CHECKING
+import torch
+from torch import nn
+from gmnmt.models.graph_encoder import Memory
+if TYPE_CHECKING:
+    from gmnmt.config import ModelConfig
+
+class Mine(nn.Module):
+    view = "boxes"
+    def __init__(self, config: ModelConfig, size, heads: int = 1, act=nn.GELU, masked: bool = True):
+        super().__init__()
+        self.embed, self.masked = nn.Linear(size, config.size), masked
+        self.layer = nn.TransformerEncoderLayer(config.size, heads, 8, batch_first=True)
+        self.gate = nn.MultiheadAttention(config.size, heads, batch_first=True)
+    def forward(self, words, batch):
+        mask, words = ~batch.node_mask, words if self.masked else words + words.mean(1, True)
+        nodes = self.layer(self.embed(batch.nodes), src_key_padding_mask=mask)
+        return Memory(words + self.gate(words, nodes, nodes, mask)[0], batch.source.mask)
+"""
+
+
+def test_stock_attention_works_without_a_photo_and_a_forgotten_mask_is_named(
+    write, cli, tiny, monkeypatch
+):
+    write("mine", ATTENDING)
+    monkeypatch.setenv("GMNMT_PLUGINS", "mypackage")
+    command = ("train", tiny, "model.encoder=mypackage.mine:Mine", "train.photo_dropout=0.5")
+    assert cli(*command, "model.options.heads=2", "--run", "run").code == 0
+    assert cli("translate", "scenes/val.en", "--model", "run").out.count("\n") == 4
+    assert cli("inspect", "--split", "val", "--model", "run").code == 0
+    assert cli(*command, "model.options.masked=false").refused("in a batch than alone")
+    assert cli(*command, "model.options.act=relu").refused("model.options.act")
+    assert cli(*command[:3], "data.images=null").refused("model.encoder has no effect")
+
+
+def test_a_model_that_gives_nan_drops_no_line_in_silence(trained):
+    translator = Translator.load(trained)
+    translator.engine.model.network.encoder.norm.weight.fill_(torch.nan)
+    with pytest.raises(InputError, match=f"NaN for '{SENTENCE}'"):
+        translator.translate([SENTENCE])
 
 
 def test_returning_something_else_is_explained(write, cli, tiny):
@@ -231,6 +275,12 @@ def test_a_corpus_and_a_tokenizer_are_a_file_each(write, cli, own_scenes, monkey
         *("data.reader=mypackage.corpus:read", "text.tokenizer=mypackage.letters:Letters"),
         "data.images=scenes/images",
     )
+    for fault in (("len(source),", "99,"), ("1, 1)", "64, 64)")):
+        write("corpus", READER.replace(*fault))
+        assert cli(*command, "--run", "run").refused("item 1, has a phrase outside")
+    write("corpus", READER)
+    write("__init__", "from mypackage.letters import Letters")
+    command = (*command, "text.tokenizer=mypackage:Letters")
     assert "24 with boxes" in cli(*command, "--run", "run").err
     assert cli("translate", "--model", "run", "--split", "val").refused("GMNMT_PLUGINS")
     monkeypatch.setenv("GMNMT_PLUGINS", "mypackage")

@@ -23,7 +23,7 @@ from gmnmt.models import loss as plain
 from gmnmt.models.adapters import LowRank
 from gmnmt.runs.folder import RunFolder
 from gmnmt.runs.model import SHIPPED, Model, ModelSpec, build_network
-from gmnmt.runs.unused import refuse_unused
+from gmnmt.runs.unused_settings import refuse_unused
 from gmnmt.runs.weights import read_tensors
 from gmnmt.text.pretrained import PretrainedTokenizer, beside
 from gmnmt.text.tokenized import for_text
@@ -254,7 +254,9 @@ def test_one_run_writes_several_languages(train, own_scenes, folder_of, tmp_path
     extra = {"data.extra": [{"source": "en", "target": "fr", "language": "fr"}], "train.updates": 1}
     train(tmp_path / "run", extra)
     prepared = RunFolder(tmp_path / "run").record().prepared()
-    *german, french = (prepared.codec.decode(row.graph.tokens) for row in prepared.rows("train"))
+    *german, french = (
+        prepared.tokenizer.decode(row.graph.tokens) for row in prepared.rows("train")
+    )
     assert french == "translate English to French: a ball</s>"
     assert all(line.startswith("translate English to German: ") for line in german)
     scored = [

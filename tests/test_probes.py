@@ -13,7 +13,7 @@ from gmnmt.corpus.masking import COLOURS, PEOPLE
 from gmnmt.errors import InputError
 from gmnmt.files import read_lines, write_lines
 from gmnmt.inference.engine import Engine
-from gmnmt.inference.splits import open_split
+from gmnmt.inference.held_out import open_split
 
 
 def probe(cli, run):

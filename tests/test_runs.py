@@ -14,10 +14,13 @@ from test_training import fail_at
 from gmnmt import Translator
 from gmnmt.corpus import caches, prepare
 from gmnmt.corpus.dataset import Dataset
+from gmnmt.fast import loss as fused
 from gmnmt.files import write_lines
+from gmnmt.models import layers
 from gmnmt.runs import record
 from gmnmt.runs.folder import RunFolder
 from gmnmt.text.lossless import Lossless
+from gmnmt.text.tokenizer import Token
 from gmnmt.vision.extractor import PhotoFeatures
 
 FROZEN = ("train.rate=0", "train.muon_rate=0", "train.updates=1")
@@ -67,6 +70,19 @@ def test_an_edited_tokenizer_is_noticed_and_an_upgraded_one_costs_no_run(cli, ti
     assert cli("translate", "--model", "run", "--split", "val").refused("repeat its train command")
     assert cli("train", tiny, "--run", "run").code == 0
     assert cli("translate", "--model", "run", "--split", "val").code == 0
+    with monkeypatch.context() as patch:
+        for module in (prepare, record):
+            patch.setattr(module, "code_digest", lambda *_, **__: "edited again")
+        with patch.context() as inner:
+            inner.setattr(layers, "add_positions", lambda vectors, _: vectors)
+            assert cli("train", tiny, "--run", "run").refused("edited")
+        with patch.context() as inner:
+            loss = fused.smoothed_kl
+            inner.setattr(fused, "smoothed_kl", lambda *given: 2 * loss(*given))
+            assert cli("train", tiny, "--run", "run").refused("edited")
+        patch.setattr(prepare, "code_digest", lambda *_, **__: "and again")
+        patch.setattr(Lossless, "encode", lambda self, text: [Token(9, 0, 1)])
+        assert cli("train", tiny, "--run", "run").refused("other code prepared")
     Path("scenes/train.de").write_text("Anders.\n" * 24)
     assert cli("train", tiny, "--run", "run").refused("other text")
 
@@ -96,7 +112,7 @@ def test_features_are_made_again_if_an_edit_changes_them(own_scenes, monkeypatch
         ("data.images=null data.control=noise", "data.control has no effect without photos"),
         ("data.multi30k=somewhere", "beside another corpus"),
         ("train.hide.only_with_box=true", "no word is hidden"),
-        ("train.start_from=shipped text.merges=5", "whose subwords are kept"),
+        ("train.start_from=shipped text.merges=0", "whose subwords are kept"),
     ],
 )
 def test_a_setting_without_effect_is_refused(cli, tiny, settings, words):
@@ -162,7 +178,7 @@ def test_fine_tuning_adds_the_characters_that_a_model_lacks(cli, tiny, own_scene
     assert cli("train", *settings, "--run", "second").code == 0
     prepared = RunFolder(Path("second")).record().prepared()
     assert prepared.manifest["left_out"] == {}
-    assert prepared.codec.decode(prepared.rows("train")[0].target).lower().startswith("são")
+    assert prepared.tokenizer.decode(prepared.rows("train")[0].target).lower().startswith("são")
     old, new = (Translator.load(run).engine.model for run in ("first", "second"))
     for table, tokens in (("source_embedding", "source_tokens"), ("output", "target_tokens")):
         rows = [getattr(new.tokenizer, tokens).index(t) for t in getattr(old.tokenizer, tokens)]

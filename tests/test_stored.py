@@ -61,3 +61,11 @@ def test_a_run_on_own_files_resumes_by_the_command_that_began_it(cli, data):
     last = RunFolder(Path("run")).metrics()[-1]
     assert (last["step"], last["validation_loss"]) == (24, pytest.approx(expected, abs=0.01))
     assert cli("translate", "--model", "run", "--split", "val").out.islower()
+
+
+def test_a_seed_added_to_the_first_versions_experiment_is_scored_alike(cli):
+    shutil.copytree(Path(__file__).parent / "stored/own-files-1", ".", dirs_exist_ok=True)
+    shutil.copytree("run", "runs/plan/own/seed1")
+    Path("plan.yaml").write_text("variants: {own: own.yaml}\nseeds: [1, 2]")
+    assert "another version of gmnmt: own" in cli("experiment", "plan.yaml").out
+    assert len({path.read_text() for path in Path("runs").rglob("val.ref")}) == 1

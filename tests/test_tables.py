@@ -16,7 +16,7 @@ from gmnmt.corpus.tables import Table, as_text
 from gmnmt.errors import InputError
 from gmnmt.graph import Phrase
 from gmnmt.runs.record import Record
-from gmnmt.runs.unused import refuse_unused
+from gmnmt.runs.unused_settings import refuse_unused
 from gmnmt.vision.photos import PhotoFolders, open_photo, photo_size
 
 PIXELS = {"box_format": "xywh", "box_units": "pixels"}

@@ -140,12 +140,20 @@ def test_a_lines_sentences_are_those_that_it_would_have_alone():
         ("A cat concatenates a CAT.", "cat", [(2, 5), (21, 24)]),
         ("Concatenate.", "cat", []),
         ("a man &apos;s dog", "Man's dog", [(2, 17)]),
+        ("L'homme et l'enfant", "homme", [(2, 7)]),
+        ("男がTシャツを着る", "Tシャツ", [(2, 6)]),
         ("白い犬が走る。", "白い犬", [(0, 3)]),
         ("सरकार की कार", "कार", [(9, 12)]),
     ],
 )
 def test_phrases_are_found_as_whole_words_where_the_script_has_them(text, phrase, spans):
     assert find_phrase(text, phrase) == spans
+
+
+@pytest.mark.parametrize("split", ["val", "test_2016_flickr", "test_2017_flickr"])
+def test_no_held_out_line_of_multi30k_is_cut(shared, split):
+    lines = read_lines(shared / f"multi30k/data/task1/tok/{split}.lc.norm.tok.en")
+    assert [line for line in lines if len(split_sentences(line, "en")) > 1] == []
 
 
 def test_a_czech_number_keeps_its_space():
@@ -231,6 +239,9 @@ def test_ordinary_text_gets_capitals_and_attached_punctuation():
         ("A man reads a book... A dog sleeps on the floor.", 2),
         ("a dog runs . a cat sits .", 2),
         ("A dog runs. 😀", 1),
+        ("a sign says &quot; stop . go on . &quot;", 1),
+        ("<p>A dog runs.</p> <p>A cat sits.</p>", 2),
+        ("男人读书!狗睡觉。", 2),
         ("犬が走る。猫が寝る。", 2),
         ("A dog runs. A cat sits! Is it a bird?", 3),
         ("A man on St. Patrick's day waves.", 1),

@@ -42,8 +42,8 @@ def fail_at(monkeypatch, step, fault):
     update = Stepper.update
 
     def failing(self, n):
-        # The few updates by which a run later knows its code are not the run's own.
-        return fault(self) if n == step and self.config.train.fast else update(self, n)
+        # The trial on eight sentences is no part of the run.
+        return fault(self) if n == step and len(self.dataset) > 8 else update(self, n)
 
     monkeypatch.setattr(Stepper, "update", failing)
 
@@ -145,11 +145,11 @@ def test_extra_pairs_join_the_training_split_and_leave_the_subwords(own_scenes, 
         prepare(own_scenes.config({"data.extra": extra}), own_scenes.data)
         for extra in ([], [files, files])
     )
-    assert more.codec == plain.codec
+    assert more.tokenizer == plain.tokenizer
     assert more.coverage.keys() == plain.coverage.keys()
     texts = [[row.graph.text for row in own.rows("train")] for own in (plain, more)]
     assert texts[1] == [*texts[0], *["A circle, zzz zzz."] * 100]
-    assert more.codec.decode(more.rows("train")[-1].target) == "Ein Kreis."
+    assert more.tokenizer.decode(more.rows("train")[-1].target) == "Ein Kreis."
     files["target"].write_text("Ein Kreis.\n")
     with pytest.raises(InputError, match=r"more\.en.*50"):
         prepare(own_scenes.config({"data.extra": [files]}), own_scenes.data)

@@ -11,7 +11,7 @@ import torch
 from PIL import Image, ImageDraw
 
 from gmnmt import InputError, Translator
-from gmnmt.inference.splits import open_split
+from gmnmt.inference.held_out import open_split
 from gmnmt.vision.extractor import Extractor
 from gmnmt.vision.store import FeatureStore
 

@@ -15,7 +15,7 @@ from gmnmt.config import VisionConfig
 from gmnmt.corpus.prepare import prepare
 from gmnmt.hub import Pretrained
 from gmnmt.inference.engine import Engine
-from gmnmt.inference.splits import open_split
+from gmnmt.inference.held_out import open_split
 from gmnmt.vision import detector
 from gmnmt.vision.extractor import Extractor
 

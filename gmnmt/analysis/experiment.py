@@ -16,15 +16,15 @@ from pydantic import Field, model_validator
 
 from gmnmt.analysis.outputs import write_outputs
 from gmnmt.analysis.plots import plot_curves, require_plots
+from gmnmt.analysis.rendering import as_csv, as_latex, as_markdown
 from gmnmt.analysis.results import read_results, results_table
-from gmnmt.analysis.tables import as_csv, as_latex, as_markdown
 from gmnmt.config import Name, Settings
-from gmnmt.config_files import Request, find_config, read_request, read_yaml, validate
+from gmnmt.config_files import Request, find_config, load_config, read_request, read_yaml, validate
 from gmnmt.errors import InputError
 from gmnmt.files import locked, write_lines
 from gmnmt.models.encoders import view_of
 from gmnmt.runs.folder import RunFolder
-from gmnmt.runs.unused import refuse_unused
+from gmnmt.runs.unused_settings import refuse_unused
 from gmnmt.training import loop
 from gmnmt.training.start import prepare_run
 
@@ -60,6 +60,15 @@ def plan_jobs(name: str, folder: Path, changes: Mapping[str, Any]) -> list[Job]:
             request = read_request(base, experiment.settings, changes, own, {"seed": seed})
             jobs.append(Job(variant, request, RunFolder(folder / variant / f"seed{seed}")))
     return jobs
+
+
+def _like_the_others(job: Job, jobs: list[Job]) -> Job:
+    """A run added to version 0.1's must have their subwords, or its BLEU would be another kind."""
+    config = job.request.config
+    if config.model.pretrained:
+        return job
+    defaults = next(filter(None, (other.run.first_defaults(config) for other in jobs)), {})
+    return job._replace(request=job.request._replace(config=load_config(config, defaults)))
 
 
 def _start_worker(threads: int, gpus: "SimpleQueue[int]") -> None:
@@ -115,7 +124,10 @@ def run_experiment(
         raise InputError("--jobs must be at least 1")
     jobs = plan_jobs(name, folder, changes)
     require_plots()
-    settled = [job.request._replace(config=loop.settle(job.request, job.run)[0]) for job in jobs]
+    jobs = [_like_the_others(job, jobs) for job in jobs]
+    settled = [
+        job.request._replace(config=loop.checked_config(job.request, job.run)[0]) for job in jobs
+    ]
     if not all(job.run.has_work for job in jobs):
         refuse_unused(settled)
     with locked(folder / ".lock", wait=False):

@@ -9,7 +9,7 @@ from gmnmt.corpus.dataset import Dataset
 from gmnmt.files import code_digest, digest
 from gmnmt.hardware import choose_device
 from gmnmt.inference.engine import Engine
-from gmnmt.inference.splits import open_split
+from gmnmt.inference.held_out import open_split
 from gmnmt.runs.folder import RunFolder
 from gmnmt.runs.model import Model
 

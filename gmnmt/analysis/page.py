@@ -19,6 +19,7 @@ from gmnmt.graph import Graph
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.translator import Translator
 from gmnmt.text.moses import unescape
+from gmnmt.text.pretrained import beside
 from gmnmt.text.words import words_of
 from gmnmt.vision.photos import open_photo
 
@@ -113,7 +114,8 @@ def _matrix(title: str, rows: Sequence[str], columns: Sequence[str], values: np.
 
 
 def _section(engine: Engine, item: Item) -> str:
-    tokenizer, graph = engine.model.tokenizer, item.graph
+    graph = item.graph
+    tokenizer = beside(engine.model.tokenizer, graph.text)
     versions = {"With the photo": graph} if len(graph.nodes) else {}
     versions["Without a photo"] = graph.without_photo()
     outputs = [found[0].tokens for found in engine.search([*versions.values()], engine.rules())]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from gmnmt.analysis.rendering import Score, Table
 from gmnmt.analysis.statistics import Difference, by_photo, difference
-from gmnmt.analysis.tables import Score, Table
 from gmnmt.constants import VERSION
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.files import read_lines

@@ -22,7 +22,8 @@ def _outputs(network: nn.Module, *suffixes: str) -> Iterator[dict[str, Tensor]]:
             if name.endswith(suffixes):
 
                 def keep(_: nn.Module, __: object, output: Tensor, name: str = name) -> None:
-                    seen.setdefault(name, output.float().cpu())
+                    if isinstance(output, Tensor):
+                        seen.setdefault(name, output.float().cpu())
 
                 hooks.enter_context(module.register_forward_hook(keep))
         yield seen

@@ -49,9 +49,9 @@ def translate(args: Namespace) -> None:
     table = _open_table(args)
     from gmnmt.hardware import tune_process
     from gmnmt.inference import Translator
-    from gmnmt.inference.reading import report_unknown
+    from gmnmt.inference.lines import report_unknown
     from gmnmt.inference.streaming import translate_file
-    from gmnmt.inference.tables import RowPhotos, translate_table
+    from gmnmt.inference.table_rows import RowPhotos, translate_table
     from gmnmt.vision.photos import PhotoFolders
 
     tune_process()

@@ -83,13 +83,13 @@ def load_engine(
 ) -> tuple["Engine", Callable[[], "Dataset"]]:
     """The model with the search settings of `--set`, and a function that opens its `--split`."""
     from gmnmt.config_files import parse_overrides
-    from gmnmt.inference import splits
+    from gmnmt.inference import held_out
     from gmnmt.inference.engine import Engine
 
     engine = Engine.load(args.model, task, args.device, **options)
-    engine, changes = splits.apply_changes(engine, parse_overrides(args.set), bool(args.split))
+    engine, changes = held_out.apply_changes(engine, parse_overrides(args.set), bool(args.split))
     folder = next(iter(args.model), None)
-    return engine, lambda: splits.open_split(
+    return engine, lambda: held_out.open_split(
         engine.model, folder, args.split, changes, args.data_dir
     )
 

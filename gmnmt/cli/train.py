@@ -22,7 +22,7 @@ def _request(args: Namespace) -> "Request":
 def prepare(args: Namespace) -> None:
     """Tokenise a corpus, build its graphs and extract its features."""
     request = _request(args)
-    from gmnmt.runs.unused import refuse_unused
+    from gmnmt.runs.unused_settings import refuse_unused
     from gmnmt.training.start import prepare_run
 
     refuse_unused([request])

@@ -1,7 +1,9 @@
 """Examples become the rows of prepared data."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,16 +18,42 @@ from gmnmt.text.kinds import tokenizer_class
 from gmnmt.text.moses import tokenize
 from gmnmt.text.moses_bpe import MosesBPE
 from gmnmt.text.pretrained import beside, into
-from gmnmt.text.sentences import join_sentences, split_sentences
+from gmnmt.text.sentences import join_sentences, sentence_cuts, split_sentences
 from gmnmt.text.tokenized import for_text
-from gmnmt.text.tokenizer import Tokenizer
+from gmnmt.text.tokenizer import Languages, Tokenizer
+
+# With fewer of its pairs than this, a model does not learn to keep every sentence of a line.
+_COMMON = 0.02
+
+
+def _aligned(sentences: int, target: str, language: str) -> list[str] | None:
+    """The target's sentences, if there are that many and they join to give it back."""
+    parts = split_sentences(target, language)
+    return parts if len(parts) == sentences and join_sentences(parts) == target else None
+
+
+def _sentences_together(split: Split, languages: Languages) -> int:
+    """Pairs that cannot be cut alike are learnt whole, so such lines must be translated whole."""
+    counts = sorted(
+        count
+        for source, (target, *_), *_ in split.examples
+        if (count := len(sentence_cuts(source, languages[0])) + 1) > 1
+        and not _aligned(count, target, languages[1])
+    )
+    enough = math.ceil(_COMMON * len(split.examples))
+    return counts[-enough] if len(counts) >= enough else 1
 
 
 def learn_tokenizer(split: Split, config: Config) -> Tokenizer:
-    lines = (config.data.source, config.data.target), split.sources, split.targets
+    languages = config.data.source, config.data.target
+    lines = languages, split.sources, split.targets
+    tokenizer: Tokenizer
     if split.tokenized:
-        return MosesBPE.learn(*lines, config.text, cased=split.cased or split.targets)
-    return tokenizer_class(config.tokenizer).learn(*lines, config.text)
+        tokenizer = MosesBPE.learn(*lines, config.text, cased=split.cased or split.targets)
+    else:
+        tokenizer = tokenizer_class(config.tokenizer).learn(*lines, config.text)
+    together = _sentences_together(split, languages)
+    return tokenizer if together == 1 else replace(tokenizer, sentences_together=together)
 
 
 def scores_tokenized(split: Split, tokenizer: Tokenizer) -> bool:
@@ -40,10 +68,8 @@ def _row(graph: Graph, target: Sequence[int], photo: str, photo_ids: Mapping[str
 
 def _sentence_pairs(graph: Graph, target: str, language: str) -> Iterable[tuple[Graph, str]]:
     """Translating goes a sentence at a time, so training does too, if the two sides agree."""
-    if graph.cuts:
-        sentences = split_sentences(target, language)
-        if len(sentences) == len(graph.cuts) + 1 and join_sentences(sentences) == target:
-            return zip(graph.sentences(), sentences, strict=True)
+    if graph.cuts and (sentences := _aligned(len(graph.cuts) + 1, target, language)):
+        return zip(graph.sentences(), sentences, strict=True)
     return [(graph, target)]
 
 

@@ -30,6 +30,7 @@ from gmnmt.vision.store import FeatureStore
 
 FORMAT = 2
 _ROWS_IN_MEMORY = 50_000
+_COUNTED = ("sentences", "with_photo", "with_boxes", "with_detected_boxes")
 
 
 class Row(NamedTuple):
@@ -128,12 +129,8 @@ def write_prepared(
 
     def counted(name: str) -> Iterator[str]:
         for row in splits[name]:
-            coverage[name].update(
-                sentences=1,
-                with_photo=int(bool(row.photo_id)),
-                with_boxes=int(bool(row.boxes_id)),
-                with_detected_boxes=int(row.detected),
-            )
+            found = map(bool, (True, row.photo_id, row.boxes_id, row.detected))
+            coverage[name].update(dict(zip(_COUNTED, map(int, found), strict=True)))
             yield _as_line(row)
 
     save_tokenizer(tokenizer, folder)
@@ -164,9 +161,13 @@ class Prepared:
         return cls(folder, manifest, FeatureStore(features) if features else None, trusted)
 
     @cached_property
-    def codec(self) -> Tokenizer:
-        """The tokenizer that encoded it."""
+    def tokenizer(self) -> Tokenizer:
         return load_tokenizer(self.folder, self.trusted)
+
+    @property
+    def codec(self) -> Tokenizer:
+        """The tokenizer, by the name that the manual gives it."""
+        return self.tokenizer
 
     @property
     def coverage(self) -> dict[str, dict[str, int]]:
@@ -186,12 +187,14 @@ class Prepared:
         return digest(self.manifest["hashes"], self.store and self.store.made_by)
 
     def describe(self, split: str) -> str:
-        sentences, photos, boxes, detected = self.coverage[split].values()
+        sentences, photos, boxes, detected = (self.coverage[split][key] for key in _COUNTED)
         text = (
             f"{split}: {sentences:,} sentences, {photos:,} with a photo ({photos / sentences:.0%})"
         )
-        text += f", {boxes:,} with boxes" * bool(boxes)
-        text += f" ({detected:,} from the detector)" * bool(detected)
+        if boxes:
+            text += f", {boxes:,} with boxes"
+        if detected:
+            text += f" ({detected:,} from the detector)"
         if split == "train" and (left_out := self.manifest.get("left_out")):
             text += "; left out: " + ", ".join(f"{n:,} {cause}" for cause, n in left_out.items())
         return text
@@ -208,5 +211,5 @@ class Prepared:
 
     def _parse(self, fields: list[Any]) -> Row:
         if self.manifest["format"] == 1:
-            return _from_version_1(fields, self.codec.source_tokens)
+            return _from_version_1(fields, self.tokenizer.source_tokens)
         return _from_fields(fields)

@@ -12,7 +12,7 @@ from gmnmt.corpus.prepared import feature_key
 from gmnmt.corpus.splits import Split, read_parallel, read_table
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest
-from gmnmt.graph import Example
+from gmnmt.graph import Example, Phrase, in_shares
 from gmnmt.models.encoders import view_of
 from gmnmt.text.moses import tokenize, without_punctuation
 from gmnmt.vision.photos import PhotoFolders, photo_name
@@ -51,6 +51,10 @@ def _read_files(files: Files, config: Config, photos: PhotoFolders, folder: Path
     return read_parallel(folder / files.source, [folder / files.target], listed, data.tokenized)
 
 
+def _fits(phrase: Phrase, source: str) -> bool:
+    return 0 <= phrase.start < phrase.stop <= len(source) and all(map(in_shares, phrase.boxes))
+
+
 def _from_reader(name: str, data: DataConfig) -> Iterator[tuple[str, Split]]:
     found = {split: list(examples) for split, examples in plugins.find(name)(data).items()}
     if not {"train", "val"} <= found.keys() or not all(map(str.isidentifier, found)):
@@ -64,6 +68,11 @@ def _from_reader(name: str, data: DataConfig) -> Iterator[tuple[str, Split]]:
                 or not given.targets
             ):
                 raise InputError(f"{origin}, item {number}, is no Example with a list of targets")
+            if not all(_fits(phrase, given.source) for phrase in given.phrases or ()):
+                raise InputError(
+                    f"{origin}, item {number}, has a phrase outside its source, or a box that is "
+                    "not left, top, right and bottom in shares of the photo, from 0 to 1"
+                )
         named = [example._replace(photo=photo_name(example.photo)) for example in examples]
         yield split, Split(origin, named, data.tokenized)
 

@@ -15,14 +15,14 @@ from gmnmt.fast import kernels, packing
 from gmnmt.graph import Graph
 from gmnmt.models.captioning import CaptionModel
 from gmnmt.models.gated_fusion import GatedFusion
-from gmnmt.models.graph_encoder import GraphEncoder
+from gmnmt.models.graph_encoder import GraphEncoder, TextEncoder
 from gmnmt.models.selective_attention import SelectiveAttention
 from gmnmt.models.translation import TranslationModel
 
 M = TypeVar("M", bound=nn.Module)
 
 # These reach other words and nodes only through the batch's masks.
-_ENCODERS = (GraphEncoder, GatedFusion, SelectiveAttention)
+_ENCODERS = (GraphEncoder, TextEncoder, GatedFusion, SelectiveAttention)
 # These keep nothing from one call to the next, and draw no random numbers of their own.
 _STOCK = (
     *(nn.Linear, nn.Embedding, nn.LayerNorm, nn.Dropout, nn.ReLU, nn.Sigmoid, nn.Softmax),

@@ -14,7 +14,7 @@ from gmnmt.models.attention import MASKED, Attend, join_heads
 from gmnmt.models.layers import PositionalEncoding
 from gmnmt.models.network import LogProbs
 
-ROW_STEP = 64
+ROW_STEP, _FEWEST_ROWS = 64, 32
 _POOL_SIZE, _MASK_RUN = 2**16, 128
 _AMD_AVX512 = cpu_has("avx512_f") and cpu_has("sse4a") and torch.backends.mkldnn.is_available()
 
@@ -38,7 +38,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
     Torch gives float32 products to MKL, which leaves AVX-512 unused on AMD. oneDNN uses it.
     """
-    if not x.is_cpu or x.numel() < ROW_STEP // 2 * x.shape[-1]:
+    if not x.is_cpu or x.numel() < _FEWEST_ROWS * x.shape[-1]:
         return F.linear(x, weight, bias)
     reroute = _AMD_AVX512 and compute_dtype(weight) == torch.float32
     if not torch.is_grad_enabled():

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmnmt.batch import Batch, Grid, Tokens, collate, lay_out, same_sentence, sizes_of
+from gmnmt.batch import Batch, Placement, Tokens, collate, lay_out, same_sentence, sizes_of
 from gmnmt.constants import Specials
 from gmnmt.graph import Graph
 from gmnmt.models.network import Memory
@@ -58,15 +58,15 @@ def fill_rows(
     return rows
 
 
-def _in_rows(lengths: np.ndarray, rows: np.ndarray, width: int = 0) -> Grid:
+def _in_rows(lengths: np.ndarray, rows: np.ndarray, width: int = 0) -> Placement:
     """One run after another, in the given rows."""
     before = lengths.cumsum() - lengths
     columns = before - before[rows.searchsorted(rows)]
     width = max(width, int((columns + lengths).max()))
-    return Grid(lengths, rows * width + columns, (int(rows[-1]) + 1, width))
+    return Placement(lengths, rows * width + columns, (int(rows[-1]) + 1, width))
 
 
-def _first_fit(counts: np.ndarray) -> Grid:
+def _first_fit(counts: np.ndarray) -> Placement:
     """The largest first, each in the first row that has room."""
     needed = int(max(1, counts.max(), min(counts.sum(), _NARROWEST_ROW)))
     width = -(-needed // _NODE_WIDTH_STEP) * _NODE_WIDTH_STEP
@@ -78,7 +78,7 @@ def _first_fit(counts: np.ndarray) -> Grid:
             free.append(width)
         starts[sentence] = (row + 1) * width - free[row]
         free[row] -= count
-    return Grid(counts, starts, (len(free), width))
+    return Placement(counts, starts, (len(free), width))
 
 
 def _gather(x: Tensor, places: Tensor) -> Tensor:

@@ -131,6 +131,8 @@ class Engine:
         batches = self._batches(lengths, rules.beam, worker_count() if shared else 1)
         found = map_on_cores(search_rows, batches) if shared else map(search_rows, batches)
         by_row = dict(zip(chain(*batches), chain(*found), strict=True))
+        if lost := [row for row, hypotheses in by_row.items() if not hypotheses]:
+            raise InputError(f"the model gives NaN for '{fetch(min(lost)).text}'")
         return [by_row[row] for row in range(len(lengths))]
 
     def search(

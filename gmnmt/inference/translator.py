@@ -13,8 +13,9 @@ from gmnmt.constants import MAX_SENTENCE_SUBWORDS
 from gmnmt.errors import InputError, LineError
 from gmnmt.graph import Graph, Phrase
 from gmnmt.inference.engine import Candidate, Engine
-from gmnmt.inference.reading import checked, read_graphs
+from gmnmt.inference.lines import checked, read_graphs
 from gmnmt.inference.viewer import Viewer
+from gmnmt.text.pretrained import beside
 from gmnmt.text.tokenized import for_text
 from gmnmt.text.tokenizer import Tokenizer
 from gmnmt.vision.photos import Photo
@@ -118,8 +119,9 @@ class Translator:
         graphs, fault = self._read(sentences, images, None, tokenized)
         if fault:
             raise fault
-        encode, targets = self._tokenizers[tokenized].encode_target, []
+        targets = []
         for number, (graph, text) in enumerate(zip(graphs, translations, strict=True), 1):
+            encode = beside(self._tokenizers[tokenized], graph.text).encode_target
             targets.append(np.array(encode(checked(text, number)), np.int64))
             if max(graph.subwords, len(targets[-1])) > MAX_SENTENCE_SUBWORDS:
                 raise InputError(

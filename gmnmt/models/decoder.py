@@ -50,7 +50,7 @@ class TransformerDecoder(nn.Module):
         """Decode whole embedded targets, [rows, length, size]."""
         causal = same_sentence(target.owners, target.owners).tril()
         memory_mask = same_sentence(target.owners, memory.owners)
-        turn = self.rotary and self.rotary(target.positions, y)
+        turn = self.rotary(target.positions, y) if self.rotary else None
         for layer, keys_and_values in zip(self.layers, self._project(memory), strict=True):
             y = layer(y, causal, turn, keys_and_values, memory_mask)
         return self.norm(y)
@@ -60,7 +60,7 @@ class TransformerDecoder(nn.Module):
 
     def step(self, y: Tensor, state: DecoderState) -> Tensor:
         """Decode one embedded token for each hypothesis, [hypotheses, size]."""
-        turn = self.rotary and self.rotary(state.position, y)
+        turn = self.rotary(state.position, y) if self.rotary else None
         places, mask = (torch.from_numpy(array).to(y.device) for array in state.advance())
         sentences, width, _ = mask.shape
         y = y.new_zeros(sentences * width, y.shape[1]).index_copy_(0, places, y)

@@ -9,12 +9,12 @@ from gmnmt import plugins
 from gmnmt.config import ModelConfig, View
 from gmnmt.errors import InputError
 from gmnmt.models.gated_fusion import GatedFusion
-from gmnmt.models.graph_encoder import GraphEncoder
+from gmnmt.models.graph_encoder import GraphEncoder, TextEncoder
 from gmnmt.models.selective_attention import SelectiveAttention
 
 Encoder = tuple[Callable[..., nn.Module], View | None]  # and what it takes as visual nodes
 ENCODERS: dict[str, Encoder] = {
-    "text": (GraphEncoder, None),
+    "text": (TextEncoder, None),
     "graph": (GraphEncoder, "boxes"),
     "gated-fusion": (GatedFusion, "photo"),
     "selective-attention": (SelectiveAttention, "grid"),
@@ -47,5 +47,5 @@ def options_of(config: ModelConfig) -> dict[str, Any]:
 def build_encoder(config: ModelConfig, feature_size: int) -> nn.Module:
     kind, view = _find(config.encoder)
     if view and not feature_size:
-        return GraphEncoder(config)
+        return TextEncoder(config)
     return kind(config, feature_size if view else 0, **options_of(config))

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from gmnmt.batch import Batch
 from gmnmt.config import ModelConfig
-from gmnmt.models.graph_encoder import GraphEncoder
+from gmnmt.models.graph_encoder import TextEncoder
 from gmnmt.models.layers import Linear
 from gmnmt.models.network import Memory
 
@@ -15,7 +15,7 @@ class GatedFusion(nn.Module):
 
     def __init__(self, config: ModelConfig, feature_size: int) -> None:
         super().__init__()
-        self.text = GraphEncoder(config)
+        self.text = TextEncoder(config)
         self.embed_photo = nn.Sequential(
             nn.Dropout(config.dropout), Linear(feature_size, config.size)
         )

@@ -50,16 +50,18 @@ class Modality(nn.Module):
     """The words' weights in one layer, or the boxes'."""
 
     def __init__(
-        self, config: ModelConfig, attention: nn.Module, receives: bool, feeds_on: bool = True
+        self, config: ModelConfig, attention: nn.Module, receives: bool, is_read_later: bool = True
     ) -> None:
         super().__init__()
         self.attention = attention
         self.messages = GatedMessages(config.size) if receives else LeftOut()
         self.exchange = Residual(config) if receives else LeftOut()
-        self.feed_forward = FeedForward(config) if feeds_on else LeftOut()
+        self.feed_forward = FeedForward(config) if is_read_later else LeftOut()
 
 
 class GraphLayer(nn.Module):
+    """The paper's layer. A variant that lacks a part has `LeftOut` there, which changes nothing."""
+
     def __init__(self, text: Modality, visual: Modality) -> None:
         super().__init__()
         self.text, self.visual = text, visual
@@ -81,7 +83,7 @@ def _layer(config: ModelConfig, has_boxes: bool, is_last: bool) -> GraphLayer:
     exchanges = has_boxes and config.exchange != "none"
     text = Modality(config, SelfAttention(config, config.attention_dropout), exchanges)
     if not has_boxes:
-        return GraphLayer(text, Modality(config, LeftOut(), receives=False, feeds_on=False))
+        return GraphLayer(text, Modality(config, LeftOut(), receives=False, is_read_later=False))
     if config.share_modalities:
         return GraphLayer(text, text)
     read_later = not is_last or config.decoder_reads != "words"
@@ -110,13 +112,13 @@ class GraphEncoder(nn.Module):
 
     def forward(self, words: Tensor, batch: Batch) -> Memory:
         """`words` is the embedded source, [rows, words, size]."""
-        batch = batch.with_features(self.feature_size, words.dtype)
+        batch = batch.for_encoder(self.feature_size, words.dtype)
         owners, box_owners = batch.source.owners, batch.node_owners
         word, box = batch.complete_edges() if self.config.exchange == "full" else batch.edges
         edges = Edges(
             same_sentence(owners, owners), same_sentence(box_owners, box_owners), word, box
         )
-        turn = self.rotary and self.rotary(batch.source.positions, words)
+        turn = self.rotary(batch.source.positions, words) if self.rotary else None
         x, o = words, self.embed_boxes(batch.nodes)
         for layer in self.layers:
             x, o = layer(x, o, edges, turn)
@@ -132,3 +134,10 @@ class GraphEncoder(nn.Module):
             # A sentence without a box falls back on its words.
             owners = owners.masked_fill(own.any(2), -1)
         return Memory(torch.cat([x, o], 1), torch.cat([owners, box_owners], 1))
+
+
+class TextEncoder(GraphEncoder):
+    """A Transformer encoder: the same, without a visual side."""
+
+    def __init__(self, config: ModelConfig, feature_size: int = 0) -> None:
+        super().__init__(config)

@@ -20,4 +20,5 @@ def smoothed_kl(
     target[:, :, pad] = 0
     loss = F.kl_div(log_probs, target, reduction="sum")
     pull = F.kl_div(log_probs, log_probs.flip(0).detach(), reduction="sum", log_target=True)
-    return (loss + consistency * (pull - pull.detach())) / len(states)
+    pull = pull - pull.detach()  # It counts in the gradient, but not in the loss that is shown.
+    return (loss + consistency * pull) / len(states)

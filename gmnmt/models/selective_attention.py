@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from gmnmt.batch import Batch
 from gmnmt.config import ModelConfig
 from gmnmt.models.attention import Attend, split_heads
-from gmnmt.models.graph_encoder import GraphEncoder
+from gmnmt.models.graph_encoder import TextEncoder
 from gmnmt.models.layers import Linear
 from gmnmt.models.network import Memory
 
@@ -16,7 +16,7 @@ class SelectiveAttention(nn.Module):
 
     def __init__(self, config: ModelConfig, feature_size: int) -> None:
         super().__init__()
-        self.text = GraphEncoder(config)
+        self.text = TextEncoder(config)
         self.query = Linear(config.size, config.size)
         self.embed_patches = nn.Sequential(
             nn.Dropout(config.dropout), Linear(feature_size, config.size, parts=2)

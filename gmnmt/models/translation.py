@@ -13,6 +13,23 @@ from gmnmt.models.decoder import TransformerDecoder
 from gmnmt.models.encoders import build_encoder
 from gmnmt.models.layers import Linear, PositionalEncoding
 from gmnmt.models.network import Memory, Network, Prediction
+from gmnmt.plugins import is_plugin
+
+
+def _checked(memory: object, config: ModelConfig) -> Memory:
+    """A plug-in's result, in which a plain mask may stand for the sentences' numbers."""
+    if not (
+        isinstance(memory, Memory)
+        and memory.states.shape == (*memory.owners.shape, config.size)
+        and not torch.as_tensor(memory.loss).ndim
+    ):
+        raise InputError(
+            f"{config.encoder} must return Memory(states, mask, loss), with states [sentences, "
+            f"length, {config.size}], a mask [sentences, length] and one number, if any, as loss"
+        )
+    real = memory.owners if memory.owners.dtype == torch.bool else memory.owners >= 0
+    rows = torch.arange(len(real), device=real.device)[:, None]
+    return Memory(memory.states, torch.where(real, rows, -1), memory.loss)
 
 
 class TranslationModel(Network):
@@ -41,24 +58,18 @@ class TranslationModel(Network):
             if config.tie_output
             else Linear(config.size, target_size, bias=False).weight
         )
-        self.add_positions = PositionalEncoding(config.size)
+        self.positions = PositionalEncoding(config.size)
         self.dropout = nn.Dropout(config.dropout)
         self.encoder = build_encoder(config, feature_size)
         self.decoder = TransformerDecoder(config)
 
     def _embed(self, tokens: Tensor, table: Tensor, positions: Tensor | int) -> Tensor:
-        return self.dropout(self.add_positions(F.embedding(tokens, table), positions))
+        return self.dropout(self.positions(F.embedding(tokens, table), positions))
 
     def encode(self, batch: Batch) -> Memory:
         words = self._embed(batch.source.ids, self.source_embedding, batch.source.positions)
-        memory = self.encoder(words, batch.with_features(self.feature_size, words.dtype))
-        size = self.config.size
-        if not isinstance(memory, Memory) or memory.states.shape != (*memory.owners.shape, size):
-            raise InputError(
-                f"{self.config.encoder} must return Memory(states, owners), with states "
-                f"[sentences, length, {size}] and owners [sentences, length]"
-            )
-        return memory
+        memory = self.encoder(words, batch.for_encoder(self.feature_size, words.dtype))
+        return _checked(memory, self.config) if is_plugin(self.config.encoder) else memory
 
     def forward(self, batch: Batch) -> Prediction:
         y = self._embed(batch.target.ids, self.target_embedding, batch.target.positions)

@@ -69,21 +69,25 @@ class RunFolder:
         record = self.record()
         replace(record, notes={**record.notes, **notes}).write(self.path / _RECORD)
 
-    def settings_for(self, config: Config) -> dict[str, Any]:
-        """What this config leaves open and the run has settled. Refuses another run's folder."""
+    def first_defaults(self, config: Config) -> dict[str, Any]:
+        """If version 0.1 began this run, what that made of the settings that are left open."""
+        if not (self.has_work and self.record().notes["versions"]["gmnmt"].startswith("0.1.")):
+            return {}
+        values = config.flat()
+        return {key: then for (key, now), then in _FIRST_DEFAULTS.items() if values[key] == now}
+
+    def require_free(self, config: Config) -> None:
+        """The folder must be new, or hold a run of this very config."""
         if not self.has_record and any(self.path.glob("[!.]*")):
             raise self.refusal("other files")
         if not self.has_work:
-            return {}
+            return
         record = self.record()
-        old, new, settled = record.config.flat(), config.flat(), {}
-        if record.notes["versions"]["gmnmt"].startswith("0.1."):
-            settled = {key: then for (key, now), then in _FIRST_DEFAULTS.items() if new[key] == now}
-        for key, value in (new | settled).items():
+        old = record.config.flat()
+        for key, value in config.flat().items():
             new_rate = record.notes.get("diverged") and key in RATES and value and old[key] != 0
             if old[key] != value and key not in _MAY_CHANGE and not new_rate:
                 raise self.refusal(f"a run with {key} = {old[key]}, not {value}")
-        return settled
 
     def begin(self, record: Record, prepared: Prepared) -> None:
         """Write the record, and the references to score outputs against."""

@@ -27,6 +27,11 @@ def versions(config: Config) -> dict[str, str]:
     }
 
 
+def is_upgrade(then: dict[str, str], now: dict[str, str]) -> bool:
+    """Whether gmnmt or a library is at another version, and has not merely been edited."""
+    return any(then.get(name) != now[name] for name in ("gmnmt", *_LIBRARIES))
+
+
 def data_entry(prepared: Prepared) -> dict[str, Any]:
     return {
         "digest": prepared.digest,
@@ -65,10 +70,10 @@ class Record:
         write_json(path, {"format": FORMAT, "config": config, "data": self.data, **self.notes})
 
     @property
-    def upgraded(self) -> bool:
-        """Whether gmnmt or a library is at another version than when the run began."""
-        then, now = self.notes["versions"], versions(self.config)
-        return any(then.get(name) != now[name] for name in ("gmnmt", *_LIBRARIES))
+    def checked(self) -> dict[str, Any]:
+        """The versions, data and results that it last went on with. Version 1 had its first."""
+        first = {"versions": self.notes["versions"], "data": self.data["digest"]}
+        return dict(self.notes.get("checked", first))
 
     def prepared(self, trusted: Collection[str] = ()) -> Prepared | None:
         """The data that it trained on, unless that has gone or changed."""

@@ -88,6 +88,6 @@ class MosesBPE(Tokenizer):
         source = needed(self._source, sources, self.languages[0])
         target = needed(self._target, targets, self.languages[1])
         target_tokens = by_frequency(target, 1, self.target_tokens)
-        old = dict.fromkeys([*target_tokens * self.shared, *self.source_tokens])
+        old = dict.fromkeys([*(target_tokens if self.shared else ()), *self.source_tokens])
         source_tokens = by_frequency(source, 1, list(old))
         return replace(self, source_tokens=source_tokens, target_tokens=target_tokens)

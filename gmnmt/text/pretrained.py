@@ -92,7 +92,9 @@ class PretrainedTokenizer(Tokenizer):
 
     def to(self, language: str) -> Self:
         """The same, for writing another language."""
-        return self._for((self.languages[0], language), self.name, self._subwords)
+        other = self._for((self.languages[0], language), self.name, self._subwords)
+        vars(other)["sentences_together"] = self.sentences_together
+        return other
 
     @property
     def specials(self) -> Specials:

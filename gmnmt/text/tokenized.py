@@ -50,4 +50,6 @@ def for_text(tokenizer: Tokenizer, tokenized: bool) -> Tokenizer:
         same = tokenizer.tokenized == tokenized
         return tokenizer if same else replace(tokenizer, tokenized=tokenized)
     tokens = tokenizer.source_tokens, tokenizer.target_tokens, tokenizer.shared
-    return _Converting(tokenizer.languages, *tokens, tokenizer) if tokenized else tokenizer
+    together = tokenizer.sentences_together
+    converting = _Converting(tokenizer.languages, *tokens, tokenizer, sentences_together=together)
+    return converting if tokenized else tokenizer

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from gmnmt.config import TextConfig
@@ -25,6 +25,8 @@ class Tokenizer(ABC):
     source_tokens: list[str]  # by id
     target_tokens: list[str]
     shared: bool  # whether the target's tokens are the first of the source's, with one embedding
+    # A line of up to this many sentences stays whole. Preparing sets it, from the training text.
+    sentences_together: int = field(default=1, kw_only=True)
 
     @classmethod
     @abstractmethod

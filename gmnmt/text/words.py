@@ -1,8 +1,8 @@
-"""A text's words and letters by their places, whatever the tokenizer and however it is spaced."""
+"""A text's words and letters by their places, in ordinary and in tokenised text alike."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gmnmt.text.cleaning import straighten, tidy
@@ -52,8 +52,15 @@ def find_phrase(text: str, phrase: str) -> list[Span]:
     wanted, places = skeleton(phrase), letter_places(text)
     starts = [match.start() for match in re.finditer(f"(?={re.escape(wanted)})", skeleton(text))]
     spans = [(places[start], places[start + len(wanted) - 1] + 1) for start in starts if wanted]
-    words = words_of(text)
-    firsts, lasts = {word.start for word in words}, {word.stop for word in words}
-    whole = [(start, stop) for start, stop in spans if start in firsts and stop in lasts]
-    cased = wanted != wanted.upper() or wanted.isdigit()
-    return whole if whole or cased else spans
+
+    def stands_alone(span: Span, is_letter: Callable[[str], bool]) -> bool:
+        start, stop = span
+        return not any(map(is_letter, text[max(0, start - 1) : start] + text[stop : stop + 1]))
+
+    whole = [span for span in spans if stands_alone(span, _is_letter)]
+    return whole or [span for span in spans if stands_alone(span, _is_spaced)]
+
+
+def _is_spaced(character: str) -> bool:
+    """A digit, or a letter with capitals: such scripts put spaces between their words."""
+    return character.isdigit() or character.lower() != character.upper()

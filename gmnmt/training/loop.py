@@ -13,17 +13,16 @@ from gmnmt import hardware
 from gmnmt.config import Config
 from gmnmt.config_files import Request, load_config
 from gmnmt.corpus.dataset import Dataset
-from gmnmt.corpus.prepared import Prepared
 from gmnmt.corpus.reading import DATA_FOLDER
 from gmnmt.errors import InputError
 from gmnmt.models.encoders import view_of
 from gmnmt.progress import progress_bar
 from gmnmt.runs.folder import RATES, RunFolder
 from gmnmt.runs.model import Model, write_model
-from gmnmt.runs.unused import refuse_unused
+from gmnmt.runs.unused_settings import refuse_unused
 from gmnmt.runs.weights import are_finite, mean_weights, set_weights, weights_of
 from gmnmt.training.ranks import Ranks, joined
-from gmnmt.training.resuming import data_for, record_for
+from gmnmt.training.resuming import Data, checked_data, checked_record
 from gmnmt.training.start import new_model, starting_point
 from gmnmt.training.stepper import Stepper
 from gmnmt.training.validation import Validator
@@ -35,10 +34,11 @@ _RELEASE_EVERY = 20
 log = logging.getLogger(__name__)
 
 
-def settle(request: Request, run: RunFolder) -> tuple[Config, Model | None]:
+def checked_config(request: Request, run: RunFolder) -> tuple[Config, Model | None]:
     """The config that the run will follow, and the model that it starts from."""
     config, start = starting_point(request, resuming=run.has_work)
-    return load_config(config, run.settings_for(config)), start
+    run.require_free(config := load_config(config, run.first_defaults(config)))
+    return config, start
 
 
 def train(
@@ -48,8 +48,10 @@ def train(
 
     With `checked`, the caller has seen to it that each setting is used.
     """
-    run, request = RunFolder(path), Request(settings) if isinstance(settings, Config) else settings
-    config, start = settle(request, run)
+    run, request = RunFolder(path), settings
+    if isinstance(request, Config):
+        request = Request(request, names_encoder="encoder" in request.model.model_fields_set)
+    config, start = checked_config(request, run)
     if not (checked or run.has_work):
         refuse_unused([request._replace(config=config)])
     hardware.tune_process()
@@ -57,15 +59,15 @@ def train(
         hardware.cap_kernel_caches()
     device = hardware.choose_device(config.train.device)
     with joined(device) as ranks, run.claimed() if ranks.leads else nullcontext():
-        run.settings_for(config)  # Another process may have used the folder since.
-        prepared = data_for(run, config, start, data_folder)
-        if view_of(config.model) and not prepared.store:
+        run.require_free(config)  # Another process may have used the folder since.
+        data = checked_data(run, config, start, data_folder)
+        if view_of(config.model) and not data.prepared.store:
             log.warning(
                 "No photos were given, so this trains on text alone. To use them, request "
                 "Flickr30k from its authors and add IMAGES=DIR ENTITIES=ZIP to make (data.images "
                 "and data.entities to gmnmt): see docs/data.md."
             )
-        trainer = Trainer(config, run, prepared, new_model(config, prepared, start), device, ranks)
+        trainer = Trainer(config, run, data, new_model(config, data.prepared, start), device, ranks)
         return trainer.train()
 
 
@@ -74,12 +76,13 @@ class Trainer:
         self,
         config: Config,
         run: RunFolder,
-        prepared: Prepared,
+        data: Data,
         model: Model,
         device: torch.device,
         ranks: Ranks,
     ) -> None:
         self.config, self.run, self.model, self.ranks = config, run, model, ranks
+        prepared = data.prepared
         self.validator = Validator(model, Dataset(prepared, "val", config), device)
         dataset = Dataset(prepared, "train", config)
         self.state = ranks.from_leader(run.load_checkpoint())
@@ -88,8 +91,8 @@ class Trainer:
         )
         machine = {"hardware": hardware.describe(device), "precision": precision}
         if ranks.leads:
-            record = record_for(
-                run, self.state, model, dataset, self.validator, prepared, ranks.count
+            record = checked_record(
+                run, self.state, model, dataset, self.validator, data, ranks.count
             )
             run.begin(replace(record, notes=machine | record.notes), prepared)
             self._require_model()

@@ -1,70 +1,67 @@
 """Whether a run may go on: with the same data, and with code that computes what it did then.
 
 A changed hash of the code is only the reason to look. What decides is whether results have changed,
-so that an edit is noticed, and an upgrade or a new comment costs no finished run.
+so that an edit is noticed, and an upgrade or a new comment costs no finished run. The record's
+`checked` has the versions and results that the run last went on with.
 """
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from gmnmt.config import Config
-from gmnmt.config_files import load_config
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.prepare import prepare
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.files import file_digest
 from gmnmt.runs.checkpoint import Checkpoint
 from gmnmt.runs.folder import RATES, RunFolder
-from gmnmt.runs.model import WEIGHTS, Model, build_network
-from gmnmt.runs.record import Record, data_entry, versions
+from gmnmt.runs.model import WEIGHTS, Model
+from gmnmt.runs.record import Record, data_entry, is_upgrade, versions
 from gmnmt.runs.weights import mean_weights
 from gmnmt.text.kinds import load_tokenizer
-from gmnmt.training.ranks import Ranks
 from gmnmt.training.start import start_folder
-from gmnmt.training.stepper import Stepper
+from gmnmt.training.trial import trial_losses
 from gmnmt.training.validation import Validator
 
-_TRIAL_SENTENCES, _TRIAL_UPDATES = 8, 3
 # In nats a token: more than another processor or number of threads makes of it.
 _TRIAL_TOLERANCE, _VALIDATION_TOLERANCE = 2e-4, 1e-3
-_TRIAL = {
-    **{"train.fast": False, "train.precision": "fp32", "train.pack": False, "train.accumulate": 1},
-    **{"train.warmup": 0, "train.rate": 1e-3, "train.batch_tokens": 256},
-    **{"train.epochs": None, "train.updates": 100},
-}
 
 log = logging.getLogger(__name__)
 
 
-def data_for(run: RunFolder, config: Config, start: Model | None, data_folder: Path) -> Prepared:
-    """The data for a new run, or that with which an old one may go on."""
-    record = run.record() if run.has_work else None
-    if not (record and record.upgraded):
-        prepared = prepare(config, data_folder, start.tokenizer if start else None, extend=True)
-        if record and prepared.digest != record.data["digest"]:
-            raise run.refusal(
-                "a run on other text, photos or features, or on data that other code prepared"
-            )
-        return prepared
-    own = record.prepared(config.plugins)
-    tokenizer = own.codec if own else load_tokenizer(run.path, config.plugins)
-    today = prepare(config, data_folder, tokenizer)
-    if not _same_inputs(run, record, today):
-        raise run.refusal("a run on other text, photos or features")
+class Data(NamedTuple):
+    prepared: Prepared  # what the run trains on
+    today: str  # the digest of what this code makes of the same inputs
+
+
+def checked_data(run: RunFolder, config: Config, start: Model | None, data_folder: Path) -> Data:
+    """The data for a new run, or for an old one if it may go on."""
+    record, now = run.record() if run.has_work else None, versions(config)
+    own = None
+    if record and is_upgrade(record.notes["versions"], now):
+        own = record.prepared(config.plugins)
+        tokenizer = own.tokenizer if own else load_tokenizer(run.path, config.plugins)
+        today = prepare(config, data_folder, tokenizer)
+    else:
+        today = prepare(config, data_folder, start.tokenizer if start else None, extend=True)
+    if record and today.digest not in (record.data["digest"], record.checked["data"]):
+        if not _same_inputs(run, record, today):
+            raise run.refusal("a run on other text, photos or features")
+        if not is_upgrade(record.checked["versions"], now):
+            raise run.refusal("a run on data that other code prepared, or on other features")
     if own and own.digest != today.digest:
         log.info("%s began before an upgrade, and keeps its data as it was prepared then", run.path)
-    return own or today
+    return Data(own or today, today.digest)
 
 
 def _same_inputs(run: RunFolder, record: Record, today: Prepared) -> bool:
-    if today.digest == record.data["digest"] or bool(today.store) != bool(record.data["features"]):
-        return today.digest == record.data["digest"]
-    if "inputs" in record.data:
-        return bool(record.data["inputs"] == today.manifest.get("inputs"))
+    if bool(today.store) != bool(record.data["features"]) or "inputs" not in today.manifest:
+        return False
+    if inputs := record.data.get("inputs"):
+        return bool(inputs == today.manifest["inputs"])
     # Version 1 kept no hash of its inputs, so what it kept of them has to do.
     return record.data["coverage"].keys() == today.coverage.keys() and all(
         record.data["coverage"][split]["with_photo"] == today.coverage[split]["with_photo"]
@@ -73,64 +70,62 @@ def _same_inputs(run: RunFolder, record: Record, today: Prepared) -> bool:
     )
 
 
-def _trial(model: Model, dataset: Dataset, config: Config) -> list[float]:
-    """Losses of a few updates from the seed's weights, which any change to training moves."""
-    config, spec, tokenizer = load_config(config, _TRIAL), model.spec, model.tokenizer
-    with_photos_first = np.argsort([not photo for photo in dataset.photo_ids], kind="stable")
-    sample = dataset.select(with_photos_first[:_TRIAL_SENTENCES].tolist())
-    torch.manual_seed(config.seed)
-    fresh = Model(spec, tokenizer, build_network(spec, tokenizer))
-    stepper = Stepper(fresh, sample, config, torch.device("cpu"), Ranks())
-    return [float(stepper.update(step)[0]) for step in range(1, _TRIAL_UPDATES + 1)]
-
-
-def record_for(
+def checked_record(
     run: RunFolder,
     state: Checkpoint,
     model: Model,
     dataset: Dataset,
     validator: Validator,
-    prepared: Prepared,
+    data: Data,
     processes: int,
 ) -> Record:
-    """A new run's record, or an old one's if the run may go on."""
+    """A new run's record, or an old one's if it may go on."""
     config, start = dataset.config, start_folder(dataset.config)
     started_from, now = start and file_digest(start / WEIGHTS), versions(config)
-    if not state.step:
-        notes = {"processes": processes, "started_from": started_from, "versions": now}
-        return Record(
-            config, data_entry(prepared), {**notes, "trial": _trial(model, dataset, config)}
-        )
-    old = run.record()
-    if old.notes["processes"] != processes:
-        raise run.refusal(f"a run of {old.notes['processes']} process(es), not {processes}")
-    if old.notes["started_from"] != started_from:
-        raise run.refusal("a run that started from other weights")
-    kept: dict[str, Any] = dict(old.notes)
-    if prepared.digest != old.data["digest"]:
-        kept["data_remade"] = True
-    if kept["versions"]["code"] != now["code"]:
-        same = kept.get("data_remade") or _validates_alike(state, validator)
-        # An upgrade may well draw other first weights, or train them better.
-        if not (same and (old.upgraded or _trains_alike(old, model, dataset))):
-            raise run.refusal("a run of code that has since been edited to give other results")
-    if rates := {
-        k: v for k, v in old.config.flat().items() if k in RATES and v != config.flat()[k]
-    }:
-        earlier = [*kept.get("earlier_rates", []), {"until": state.step, **rates}]
-        kept |= {
-            "earlier_rates": earlier,
-            "diverged": None,
-            "trial": _trial(model, dataset, config),
-        }
-    return Record(config, data_entry(prepared), kept)
+    notes: dict[str, Any] = {"processes": processes, "started_from": started_from, "versions": now}
+    checked: dict[str, Any] = {}
+    if state.step:
+        old = run.record()
+        if old.notes["processes"] != processes:
+            raise run.refusal(f"a run of {old.notes['processes']} process(es), not {processes}")
+        if old.notes["started_from"] != started_from:
+            raise run.refusal("a run that started from other weights")
+        notes, checked = old.notes | _new_rates(old, config, state.step), dict(old.checked)
+        remade = data.prepared.digest != old.data["digest"]
+        if remade or checked["versions"] != now:
+            loss = validator.loss(mean_weights(state.snapshots))
+            # Results on data that an upgrade has made anew cannot be compared.
+            same = remade or (
+                _validates_alike(old, state, loss) and _trains_alike(old, model, dataset)
+            )
+            if not same:
+                raise run.refusal("a run of code that has since been edited to give other results")
+            checked["validation"] = {"step": state.step, "validation_loss": loss}
+        if remade or old.config.train != config.train or is_upgrade(checked["versions"], now):
+            checked.pop("trial", None)
+    if "trial" not in checked:
+        checked["trial"] = trial_losses(model, dataset, config)
+    checked |= {"versions": now, "data": data.today}
+    return Record(config, data_entry(data.prepared), notes | {"checked": checked})
 
 
-def _validates_alike(state: Checkpoint, validator: Validator) -> bool:
-    then, now = state.history[-1]["validation_loss"], validator.loss(mean_weights(state.snapshots))
-    return bool(abs(then - now) < _VALIDATION_TOLERANCE)
+def _new_rates(old: Record, config: Config, step: int) -> dict[str, Any]:
+    """Notes on the rates that were changed after a NaN, if any were."""
+    then, now = old.config.flat(), config.flat()
+    if not (changed := {key: then[key] for key in RATES if then[key] != now[key]}):
+        return {}
+    earlier = [*old.notes.get("earlier_rates", []), {"until": step, **changed}]
+    return {"earlier_rates": earlier, "diverged": None}
+
+
+def _validates_alike(old: Record, state: Checkpoint, loss: float) -> bool:
+    then = old.checked.get("validation", {})
+    then = then if then.get("step") == state.step else state.history[-1]
+    return bool(abs(then["validation_loss"] - loss) < _VALIDATION_TOLERANCE)
 
 
 def _trains_alike(old: Record, model: Model, dataset: Dataset) -> bool:
-    now = _trial(model, dataset, old.config)
-    return np.allclose(old.notes["trial"], now, 0, _TRIAL_TOLERANCE, equal_nan=True)
+    if is_upgrade(old.checked["versions"], versions(dataset.config)):
+        return True  # It may well draw other first weights, or train them better.
+    now = trial_losses(model, dataset, old.config)
+    return np.allclose(old.checked["trial"], now, 0, _TRIAL_TOLERANCE, equal_nan=True)

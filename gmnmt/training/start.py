@@ -63,7 +63,7 @@ def starting_point(request: Request, resuming: bool = False) -> tuple[Config, Mo
     own, theirs = config.model, start.spec.model
     model = theirs.replace(**{key: getattr(own, key) for key in _FREE})
     gains_photos = theirs.encoder == "text" and (config.data.images or config.data.features)
-    if own.encoder == theirs.encoder or not ("encoder" in own.model_fields_set or gains_photos):
+    if own.encoder == theirs.encoder or not (request.names_encoder or gains_photos):
         model = model.replace(encoder=theirs.encoder, options=theirs.options | own.options)
     if not start.spec.feature_size:  # The visual side is new, and so its settings are free.
         visual = ("exchange", "share_modalities", "decoder_reads", "message_size", "message_layers")
@@ -112,14 +112,14 @@ def new_model(config: Config, prepared: Prepared, start: Model | None = None) ->
         feature_size=store.width if store else None,
         features_from=features_from(store, config) if store else {},
     )
-    if start and config.data.imported and start.tokenizer != prepared.codec:
+    if start and config.data.imported and start.tokenizer != prepared.tokenizer:
         raise InputError("the imported data has other subwords than train.start_from")
     if start and start.spec.feature_size and config.model.encoder == start.spec.model.encoder:
         if store:
             start.require_features(spec.features_from, store.width)
         spec = start.spec.replace(model=spec.model, search=spec.search, vision=config.vision)
     torch.manual_seed(config.seed)
-    model = Model(spec, prepared.codec, build_network(spec, prepared.codec))
+    model = Model(spec, prepared.tokenizer, build_network(spec, prepared.tokenizer))
     if start and spec.model.pretrained:
         _take_adapters(model, start)
     elif start:

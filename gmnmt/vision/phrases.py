@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from gmnmt.errors import InputError, import_extra
-from gmnmt.graph import Box, Phrase
+from gmnmt.graph import Box, Phrase, in_shares
 from gmnmt.text.words import Word, find_phrase, words_of
 
 # The boxes of some of a sentence's phrases, or those of the whole sentence.
@@ -68,7 +68,7 @@ def given_phrases(given: Any, text: str, place: str) -> list[Phrase]:
     """Find a user's phrases in the tidy sentence. `place` says where it is, as "line 3" does."""
 
     def checked(phrase: str, boxes: list[Box]) -> list[Box]:
-        if not all(0 <= x0 <= x1 <= 1 and 0 <= y0 <= y1 <= 1 for x0, y0, x1, y1 in boxes):
+        if not all(map(in_shares, boxes)):
             raise InputError(
                 f"a box of '{phrase}' on {place} is not [left, top, right, bottom] in shares "
                 "of the photo, from 0 to 1"

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from gmnmt.analysis.tables import Table, as_markdown
+from gmnmt.analysis.rendering import Table, as_markdown
 from gmnmt.config_files import load_config
 from gmnmt.corpus.prepare import prepare
 from gmnmt.corpus.prepared import Prepared
@@ -63,7 +63,7 @@ def training(args: argparse.Namespace, prepared: Prepared, limits: dict[str, flo
 def decoding(args: argparse.Namespace, prepared: Prepared, limits: dict[str, float]) -> Table:
     model = FOLDER / "model"
     config = config_of(args.multi30k, TEXT_ONLY, BRIEFLY_TRAINED)
-    write_json(FOLDER / "model.yaml", config.model_dump(mode="json"))
+    write_json(FOLDER / "model.yaml", config.model_dump(mode="json", exclude={"vision"}))
     run([*GMNMT, "train", FOLDER / "model.yaml", "--run", model])
     source = eole.write_subwords(prepared, DECODED_SPLIT, "source")
     peer = [args.peers / "bin/python", "-m", "scripts.bench.ct2", model, source]

@@ -16,7 +16,7 @@ _REPORT_EVERY = 10
 
 
 def write_subwords(prepared: Prepared, split: str, side: str) -> Path:
-    tokens, path = prepared.codec.source_tokens, FOLDER / f"{split}.{side}"
+    tokens, path = prepared.tokenizer.source_tokens, FOLDER / f"{split}.{side}"
     lines = (
         row.graph.tokens[:-1] if side == "source" else row.target for row in prepared.rows(split)
     )
@@ -28,7 +28,7 @@ def train(
     peers: Path, prepared: Prepared, steps: int, environment: dict[str, str]
 ) -> dict[str, Any]:
     source, target = (write_subwords(prepared, "train", side) for side in ("source", "target"))
-    tokens = prepared.codec.source_tokens[len(SPECIALS) :]
+    tokens = prepared.tokenizer.source_tokens[len(SPECIALS) :]
     write_lines(FOLDER / "vocabulary", (f"{token}\t1" for token in tokens))
     settings = {
         "data": {"corpus_1": {"path_src": source, "path_tgt": target}},

@@ -13,7 +13,7 @@ from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.prepare import prepare
 from gmnmt.fast.kernels import linear
 from gmnmt.inference.engine import Engine
-from gmnmt.inference.splits import open_split
+from gmnmt.inference.held_out import open_split
 from gmnmt.runs.model import Model, build_network
 from gmnmt.runs.weights import weights_of
 from gmnmt.training.ranks import Ranks

@@ -6,6 +6,7 @@ from gmnmt.config import Config
 from gmnmt.config_files import Request
 from gmnmt.errors import InputError
 from gmnmt.models.encoders import ENCODERS, view_of
+from gmnmt.plugins import is_plugin
 from gmnmt.vision.extractor import PIXELS
 
 _GRAPH = "model.exchange model.share_modalities model.decoder_reads"
@@ -37,6 +38,11 @@ def _rules(config: Config) -> Iterator[tuple[object, str, str]]:
     yield True, "text.pretrained", "as it follows model.pretrained"
     yield no_photos or not view or model.exchange == "none", _MESSAGES, "as no box sends a message"
     yield not view, _PHOTOS, f"on the encoder {model.encoder}, which sees no photo"
+    yield (
+        view and no_photos and is_plugin(model.encoder),
+        "model.encoder",
+        "without photos (data.images)",
+    )
     yield no_photos, _PHOTOS, "without photos (data.images)"
     yield (no_photos or not view) and train.hide.only_with_box, _HIDING, "as no word has a box"
     yield model.encoder in ENCODERS.keys() - {"graph"}, _GRAPH, f"on the encoder {model.encoder}"
@@ -72,7 +78,7 @@ def _unused(request: Request) -> dict[str, str]:
     return {
         key: reasons[key]
         for key, then in given.items()
-        if key in reasons and values[key] and values[key] != defaults[key] and key in _reasons(then)
+        if key in reasons and values[key] not in (None, [], defaults[key]) and key in _reasons(then)
     }
 
 

@@ -1,4 +1,4 @@
-"""A split of a corpus, as a trained model needs it."""
+"""A held-out split for a trained model, and what `--set` may change about using it."""
 
 import logging
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from gmnmt.errors import InputError
 from gmnmt.inference.engine import Engine
 from gmnmt.runs.folder import RunFolder
 from gmnmt.runs.model import Model
-from gmnmt.runs.unused import refuse_unused
+from gmnmt.runs.unused_settings import refuse_unused
 from gmnmt.text.kinds import name_of
 
 _FOR_TRAINING = ("data.extra", "data.source", "data.target")
@@ -37,8 +37,8 @@ def apply_changes(
             )
         if not has_split:
             raise InputError(f"{key} has no effect without --split")
-    for key in search.keys() & {"nbest", "temperature"}:
-        raise InputError(f"search.{key} is asked for by --{key}, where a command has it")
+    if search.keys() & {"nbest", "temperature"}:
+        raise InputError("n-best lists and sampling are asked for by --nbest and --temperature")
     rules = validate(SearchConfig, {**dict(engine.model.spec.search), **search}, "search")
     if rules.min_ratio is None or rules.max_ratio is None:
         raise InputError("search.min_ratio and search.max_ratio are learnt only in training")
@@ -77,7 +77,7 @@ def open_split(
             config.data.reader, folder, [(changes or {}).get("data.reader", "")]
         )
         prepared = prepare(config, data_folder, model.tokenizer, only=split)
-    if prepared.codec != model.tokenizer:
+    if prepared.tokenizer != model.tokenizer:
         raise InputError(f"{prepared.folder} has other subwords than the model")
     if prepared.store:
         model.require_features(features_from(prepared.store, config), prepared.store.width)
