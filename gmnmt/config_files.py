@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeVar, get_args
 import yaml
 from pydantic import ValidationError
 
-from gmnmt.config import Config, Settings
+from gmnmt.config import Config
+from gmnmt.config.base import Settings
 from gmnmt.errors import InputError
 from gmnmt.files import read_text
 

@@ -32,7 +32,7 @@ def _sample(multi30k: Path, folder: Path, name: str, count: int) -> dict[str, Pa
 
 def _on_lines(multi30k: Path, folder: Path, count: int) -> Iterator[Command]:
     files = _sample(multi30k, folder, f"lines{count}", count)
-    yield f"translate, {count:,} lines", ["translate", files["source"]]
+    yield f"translate, {count:,} lines", ["translate", files["source"], "--model", "small"]
     other = folder / "other"
     write_lines(other, (line.replace(" ein", " d") for line in read_lines(files["target"])))
     yield f"score, {count:,} lines", ["score", other, files["target"]]

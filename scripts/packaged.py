@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from itertools import islice, product
 from pathlib import Path
 
-from gmnmt.config import DataConfig
+from gmnmt.config.data import DataConfig
 from gmnmt.corpus.reading import open_multi30k
 from gmnmt.files import write_lines
 

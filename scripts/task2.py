@@ -5,7 +5,7 @@ python scripts/task2.py [MULTI30K]
 
 import sys
 
-from gmnmt.config import DataConfig
+from gmnmt.config.data import DataConfig
 from gmnmt.corpus.multi30k import Multi30k
 from gmnmt.corpus.reading import open_multi30k
 

@@ -41,7 +41,7 @@ def test_loss_and_gradients_are_the_plain_models(variant, layout, photos):
     model, graphs, targets = setting(variant)
     if not photos and variant != "captioner":
         graphs = [graph.without_photo() for graph in graphs]
-    quick, written = (Objective(model, USUAL, TrainConfig(fast=on)) for on in (True, False))
+    quick, written = (Objective(model, USUAL, TrainConfig(fast=on), None) for on in (True, False))
     found = differentiate(quick, fast.Collator(model, USUAL)(graphs, targets, layout))
     expected = differentiate(written, collate(graphs, targets))
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
@@ -117,7 +117,7 @@ def test_padding_to_a_recorded_shape_changes_no_loss_or_gradient(variant, seed):
         graphs = [graph.without_photo() for graph in graphs]
     layout = Layout(np.arange(count * passes) // 2) if seed == 5 else None
     batch = pack(graphs * passes, targets * passes, USUAL, layout)
-    objective = Objective(model, USUAL, TrainConfig(consistency=passes - 1))
+    objective = Objective(model, USUAL, TrainConfig(consistency=passes - 1), None)
     found = differentiate(objective, padded(batch, passes, PAD))
     torch.testing.assert_close(found, differentiate(objective, batch), atol=1e-3, rtol=1e-4)
 
@@ -138,7 +138,7 @@ def on_a_device_without_values(variant):
         setting(variant, rotary=True) if variant == "graph" else setting(variant)
     )
     batch = padded(pack(graphs * 2, targets * 2, USUAL, PACKED.repeated(2)), 2, PAD)
-    objective = Objective(model.train().to("meta"), USUAL, TrainConfig(consistency=1))
+    objective = Objective(model.train().to("meta"), USUAL, TrainConfig(consistency=1), None)
     return differentiate(objective, batch.map(lambda tensor: tensor.to("meta")))
 
 

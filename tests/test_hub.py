@@ -15,7 +15,7 @@ from gmnmt import InputError, hub
 from gmnmt.config import VisionConfig
 from gmnmt.corpus.prepare import prepare
 from gmnmt.files import digest, write_json
-from gmnmt.runs.model import SHIPPED
+from gmnmt.runs.built_in import SMALL
 from gmnmt.vision.extractor import made_by, same_features
 
 OLD, NEW = "a" * 40, "b" * 40
@@ -106,7 +106,7 @@ def test_pinning_our_defaults_needs_no_library(server, tmp_path, monkeypatch):
         assert hub.pinned(name) == f"{name}@{hub.PINS[name]}"
     for name in ("pixels", str(tmp_path), f"our/model@{OLD}"):
         assert hub.pinned(name) == name
-    shipped = json.loads((SHIPPED / "model.json").read_text())["features_from"]
+    shipped = json.loads((SMALL / "model.json").read_text())["features_from"]
     name = shipped["extractor"]
     assert maker(name) == maker(hub.pinned(name)) == shipped
     assert not same_features(maker(f"{name}@{OLD}"), shipped)

@@ -22,7 +22,7 @@ from gmnmt.inference.engine import Engine
 from gmnmt.models import loss as plain
 from gmnmt.models.adapters import LowRank
 from gmnmt.runs.folder import RunFolder
-from gmnmt.runs.model import SHIPPED, Model, ModelSpec, build_network
+from gmnmt.runs.model import Model, ModelSpec, build_network
 from gmnmt.runs.unused_settings import refuse_unused
 from gmnmt.runs.weights import read_tensors
 from gmnmt.text.pretrained import PretrainedTokenizer, beside
@@ -263,7 +263,7 @@ def test_one_run_writes_several_languages(train, own_scenes, folder_of, tmp_path
         cli("translate", "en", "--model", "run", "--nbest", 1, "--to", to) for to in ("de", "fr")
     ]
     assert scored[0].out != scored[1].out and scored[1].code == 0
-    assert cli("translate", "en", "--model", SHIPPED, "--to", "fr").refused("only de")
+    assert cli("translate", "en", "--model", "small", "--to", "fr").refused("only de")
     with pytest.raises(InputError, match="one language in a run"):
         train(tmp_path / "other", {**extra, "model.pretrained": folder_of("nllb")})
 

@@ -16,6 +16,7 @@ from gmnmt.corpus import caches, prepare
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.fast import loss as fused
 from gmnmt.files import write_lines
+from gmnmt.inference.held_out import open_split
 from gmnmt.models import layers
 from gmnmt.runs import record
 from gmnmt.runs.folder import RunFolder
@@ -219,3 +220,14 @@ def test_after_a_nan_the_lower_rate_that_is_advised_is_taken(cli, tiny, monkeypa
     notes = RunFolder(Path("run")).record().notes
     assert notes.get("earlier_rates") == ([{"until": 2, "train.rate": 0.005}] if step > 2 else None)
     assert cli("train", tiny, "train.rate=1e-5", "--run", "run").refused("train.rate = 0.0001")
+
+
+@pytest.mark.parametrize("encoder", ["gated-fusion", "selective-attention"])
+def test_a_sibling_keeps_its_training_features_statistics(cli, tiny, encoder):
+    assert cli("train", tiny, f"model.encoder={encoder}", "--run", "run").code == 0
+    model = Translator.load("run").engine.model
+    training = open_split(model, Path("run"), "train")
+    nodes = torch.cat([torch.from_numpy(graph.nodes) for graph in training]).float()
+    standard = model.network.encoder.standardise(nodes)
+    assert standard.mean(0).abs().max() < 1e-3 < 0.5 < nodes.mean(0).abs().max()
+    assert standard.square().mean() == pytest.approx(1, abs=1e-3)

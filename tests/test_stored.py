@@ -45,10 +45,11 @@ def test_a_later_format_is_refused_by_name(stored):
         Translator.load("run")
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("data", ["kept", "deleted", "changed"])
-def test_a_run_on_own_files_resumes_by_the_command_that_began_it(cli, data):
-    """The same config now means another tokenizer, other bounds and more weights for Muon."""
-    shutil.copytree(Path(__file__).parent / "stored/own-files-1", ".", dirs_exist_ok=True)
+def test_a_run_on_own_files_resumes_by_the_command_that_began_it(cli, data, version):
+    """In version 1 that config meant another tokenizer, other bounds and fewer weights for Muon."""
+    shutil.copytree(Path(__file__).parent / f"stored/own-files-{version}", ".", dirs_exist_ok=True)
     if data == "deleted":
         shutil.rmtree("data")
     elif data == "changed":
@@ -60,7 +61,7 @@ def test_a_run_on_own_files_resumes_by_the_command_that_began_it(cli, data):
     expected = json.loads(Path("expected.json").read_text())["validation_loss"]
     last = RunFolder(Path("run")).metrics()[-1]
     assert (last["step"], last["validation_loss"]) == (24, pytest.approx(expected, abs=0.01))
-    assert cli("translate", "--model", "run", "--split", "val").out.islower()
+    assert cli("translate", "--model", "run", "--split", "val").out.islower() == (version == 1)
 
 
 def test_a_seed_added_to_the_first_versions_experiment_is_scored_alike(cli):

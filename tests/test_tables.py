@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from gmnmt.config import TableConfig
+from gmnmt.config.data import TableConfig
 from gmnmt.config_files import load_config, read_request
 from gmnmt.corpus.reading import read_corpus
 from gmnmt.corpus.splits import read_table
@@ -167,19 +167,22 @@ def test_formulas_become_text_and_numbers_stay():
     assert [as_text(c)[0] for c in ("=1+1", " @a", "-1+1", '"=1"', "-1.5", "a=")] == [*"''''-a"]
 
 
-def test_translate_adds_a_column_and_overwrites_none(cli):
-    first, second = cli("translate", write("t.txt", "A dog.\nA man runs.\n")).out.splitlines()
+def test_translate_adds_its_columns_and_overwrites_none(cli):
+    def translate(*arguments):
+        return cli("translate", *arguments, "--model", "small")
+
+    first, second = translate(write("t.txt", "A dog.\nA man runs.\n")).out.splitlines()
     rows = [["alt", "Translation"], ["A dog.", "=1+1"], [], ["A man\nruns.", "-1"], ["", "x"]]
-    out = cli("translate", write("t.csv", as_csv(rows, delimiter=";")), "--column", "alt").out
+    out = translate(write("t.csv", as_csv(rows, delimiter=";")), "--column", "alt").out
     assert list(csv.reader(io.StringIO(out), delimiter=";")) == [
-        ["alt", "Translation", "new_translation"],
-        ["A dog.", "'=1+1", first],
+        ["alt", "Translation", "new_translation", "new_warning"],
+        ["A dog.", "'=1+1", first, ""],
         [],
-        ["A man\nruns.", "-1", second],
-        ["", "x", ""],
+        ["A man\nruns.", "-1", second, ""],
+        ["", "x", "", ""],
     ]
     path = write("t.jsonl", '{"alt": "A dog.", "n": 1.10}\n')
-    out = cli("translate", path, "--column", "alt", "--nbest", 2).out
+    out = translate(path, "--column", "alt", "--nbest", 2).out
     assert out.startswith('{"alt": "A dog.", "n": 1.10, "translation_1": ')
     assert json.loads(out)["score_1"] >= json.loads(out)["score_2"]
 

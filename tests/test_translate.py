@@ -185,7 +185,7 @@ def test_output_begins_before_input_ends_and_a_closed_pipe_is_quiet(trained):
         print("a circle is above a square .", file=process.stdin, flush=True)
         assert process.stdout.readline().endswith("quadrat .\n")
         process.stdout.close()
-        print("a circle .", file=process.stdin, flush=True)
+        print("a circle is above a square .", file=process.stdin, flush=True)
         assert (process.wait(), process.stderr.read()) == (0, "")
 
 
@@ -213,8 +213,8 @@ def test_make_translate_and_bleu(trained, tmp_path, request):
     ("arguments", "words"),
     [
         (["translate", "--model", "nowhere"], "not a trained model"),
-        (["translate", "missing.txt"], "missing.txt: No such file"),
-        (["translate", "--beam", "0"], "beam"),
+        (["translate", "missing.txt", "--model", "small"], "missing.txt: No such file"),
+        (["translate", "--beam", "0", "--model", "small"], "beam"),
         (["translate", "--device", "tpu"], "no device tpu"),
         (["translate", "--beem", "2"], "--beem"),
         (["train", "multi30k", "model.encoder=grpah"], "not one of text, graph"),

@@ -38,8 +38,8 @@ def scene():
     return image
 
 
-def test_the_shipped_model_without_a_photo():
-    translator = Translator.load()
+def test_the_small_model_without_a_photo():
+    translator = Translator.load("small")
     assert translator.translate(["Two dogs play in the snow."]) == ["Zwei Hunde spielen im Schnee."]
     [both] = translator.translate(["A man reads a book... A dog sleeps on the floor."])
     assert both == "Ein Mann liest ein Buch. Ein Hund schläft auf dem Boden."
@@ -48,9 +48,9 @@ def test_the_shipped_model_without_a_photo():
     assert written == "Der Hund eines Mannes rennt."
 
 
-def test_the_shipped_model_with_a_photo(hub):
+def test_the_small_model_with_a_photo(hub):
     long_phrase = "A " + "very " * 20 + "big ball."
-    first, second = Translator.load().details(
+    first, second = Translator.load("small").details(
         ["A red ball and a blue box.", long_phrase], [scene()] * 2
     )
     assert "Ball" in first.text
@@ -112,4 +112,4 @@ def test_a_tokenizer_without_its_files_is_refused(hub, tmp_path, present):
 def test_a_missing_extra_is_named_with_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(InputError, match=r'transformers: run `pip install ".\[vision\]"`'):
-        Translator.load().translate(["A dog."], [scene()])
+        Translator.load("small").translate(["A dog."], [scene()])

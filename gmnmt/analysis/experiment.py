@@ -18,7 +18,7 @@ from gmnmt.analysis.outputs import write_outputs
 from gmnmt.analysis.plots import plot_curves, require_plots
 from gmnmt.analysis.rendering import as_csv, as_latex, as_markdown
 from gmnmt.analysis.results import read_results, results_table
-from gmnmt.config import Name, Settings
+from gmnmt.config.base import Name, Settings
 from gmnmt.config_files import Request, find_config, load_config, read_request, read_yaml, validate
 from gmnmt.errors import InputError
 from gmnmt.files import locked, write_lines

@@ -17,6 +17,7 @@ from gmnmt.analysis.plots import plot_positions
 from gmnmt.errors import InputError, import_extra
 from gmnmt.files import read_text
 from gmnmt.models.layers import add_positions, sinusoids
+from gmnmt.runs.built_in import find_model
 from gmnmt.runs.model import Model
 from gmnmt.text.cleaning import clean
 
@@ -65,7 +66,7 @@ def skip_gram_vectors(sentences: list[list[str]], words: Sequence[str], seed: in
 
 def model_vectors(folder: Path, words: Sequence[str]) -> Tensor:
     """A translator's source embeddings; for a word of several subwords, their mean."""
-    model, vectors = Model.load(folder), []
+    model, vectors = Model.load(find_model(folder)), []
     if model.spec.model.task != "translation":
         raise InputError(f"{folder} is a captioner, which has no positional encoding")
     if model.spec.model.pretrained:

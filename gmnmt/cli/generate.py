@@ -9,7 +9,7 @@ from gmnmt.cli import options
 from gmnmt.errors import InputError
 
 if TYPE_CHECKING:
-    from gmnmt.config import TableConfig
+    from gmnmt.config.data import TableConfig
     from gmnmt.corpus.tables import Table
 
 # Each option for a table, and the setting of `data.table` that it stands for.
@@ -20,7 +20,7 @@ _LAYOUT = {
 
 
 def _open_table(args: Namespace) -> "tuple[Table, TableConfig] | None":
-    from gmnmt.config import TableConfig
+    from gmnmt.config.data import TableConfig
     from gmnmt.config_files import validate
     from gmnmt.corpus.tables import Table, format_of
 
@@ -52,6 +52,7 @@ def translate(args: Namespace) -> None:
     from gmnmt.inference.lines import report_unknown
     from gmnmt.inference.streaming import translate_file
     from gmnmt.inference.table_rows import RowPhotos, translate_table
+    from gmnmt.inference.translation import report_warnings
     from gmnmt.vision.photos import PhotoFolders
 
     tune_process()
@@ -65,7 +66,8 @@ def translate(args: Namespace) -> None:
         split = open_split()
         for number, row in enumerate(split.rows, 1):
             report_unknown(row.graph, engine.model.tokenizer, number)
-        print(*engine.best_lines(split, rules, args.tokenized or None), sep="\n")
+        report_warnings(found := engine.translate(split, rules, args.tokenized or split.tokenized))
+        print(*(translation.text for translation in found), sep="\n")
         return
     if table:
         beside = args.file.parent if args.file else Path()
@@ -128,7 +130,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--phrases", type=Path, metavar="FILE", help="your own phrases and boxes, as JSON lines"
     )
-    parser.add_argument("--to", metavar="LANGUAGE", help="another target of a pretrained model")
+    parser.add_argument("--to", metavar="LANGUAGE", help="de or fr, for the packaged model")
     parser.add_argument("--beam", type=int, metavar="N", help="1 is greedy (default: the model's)")
     parser.add_argument("--nbest", type=int, metavar="N", help="print line number, score and text")
     parser.add_argument("--batch-size", type=int, metavar="N", help="sentences at once")

@@ -44,8 +44,8 @@ def add_model(parser: ArgumentParser, required: bool = False) -> None:
         default=[],
         required=required,
         metavar="DIR",
-        help="a run's folder; repeat it for an ensemble"
-        + " (default: the shipped model)" * (not required),
+        help="a run's folder, or small; repeat it for an ensemble"
+        + " (default: the packaged model)" * (not required),
     )
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
 

@@ -61,9 +61,10 @@ def import_features(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     """Copy a model without its training state, or average the weights of several."""
+    from gmnmt.runs.built_in import find_model
     from gmnmt.runs.model import export_model
 
-    export_model(args.models, args.output, args.half)
+    export_model([*map(find_model, args.models)], args.output, args.half)
 
 
 def experiment(args: Namespace) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gmnmt.config import NAME, Config
+from gmnmt.config import Config
+from gmnmt.config.base import NAME
 from gmnmt.constants import BOXES_PER_PHRASE, MAX_SENTENCE_BOXES, UNK
 from gmnmt.corpus.encoding import fit_for_scoring, fit_for_training
 from gmnmt.corpus.pickles import read_arrays

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gmnmt.config import TableConfig
+from gmnmt.config.data import TableConfig
 from gmnmt.constants import MAX_LINE_CHARACTERS
 from gmnmt.corpus.tables import Row, Table, column_key
 from gmnmt.errors import InputError

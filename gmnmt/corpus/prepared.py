@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gmnmt.config import NAME, View
+from gmnmt.config import View
+from gmnmt.config.base import NAME
 from gmnmt.constants import END
 from gmnmt.errors import InputError
 from gmnmt.files import (

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gmnmt import plugins
-from gmnmt.config import Config, DataConfig, Files
+from gmnmt.config import Config
+from gmnmt.config.data import DataConfig, Files
 from gmnmt.corpus.captions import read_captions
 from gmnmt.corpus.multi30k import Multi30k
 from gmnmt.corpus.prepared import feature_key

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from gmnmt.config import TableConfig
+from gmnmt.config.data import TableConfig
 from gmnmt.corpus.columns import boxes_of, entries
 from gmnmt.corpus.tables import Table
 from gmnmt.errors import InputError

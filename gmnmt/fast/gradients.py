@@ -2,61 +2,70 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
-from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gmnmt import fast
 from gmnmt.batch import Batch
+from gmnmt.config import Config
+from gmnmt.constants import Specials
 from gmnmt.fast.cores import map_on_cores, worker_count
-from gmnmt.fast.cuda_graphs import CudaGraphs
+from gmnmt.fast.cuda_graphs import CudaGraphs, padded
 from gmnmt.fast.kernels import dropout_generator
 from gmnmt.fast.packing import Layout
 
 _FEWEST_TOKENS_A_CORE = 512
 
-MakeBatch = Callable[[np.ndarray, Layout, np.random.Generator], Batch]
-Differentiate = Callable[[Batch], list[Tensor]]
+
+class Objective(Protocol):
+    network: Any
+    specials: Specials
+    passes: int
+
+    def batch(self, sentences: np.ndarray, layout: Layout, rng: np.random.Generator) -> Batch: ...
+
+    def differentiate(self, batch: Batch) -> list[Tensor]: ...
 
 
-def cores_for(batch_tokens: int) -> int:
-    return min(worker_count(), max(1, batch_tokens // _FEWEST_TOKENS_A_CORE))
+class Differentiator:
+    """Runs an objective in the fastest way that is safe for its network."""
 
+    def __init__(self, objective: Objective, config: Config, device: torch.device) -> None:
+        self._objective, self._cores = objective, 1
+        self._differentiate: Callable[[Any], list[Tensor]] = objective.differentiate
+        if not (config.train.fast and fast.knows(objective.network)):
+            return
+        if device.type == "cpu":
+            worthwhile = max(1, config.train.batch_tokens // _FEWEST_TOKENS_A_CORE)
+            self._cores = min(worker_count(), worthwhile)
+        elif fast.can_record(config.model):
+            graphs, pad = CudaGraphs(objective.differentiate, device), objective.specials.pad
+            self._differentiate = lambda batch: graphs(padded(batch, objective.passes, pad))
 
-def recorded(
-    differentiate: Differentiate, pad: Callable[[Any], Batch], device: torch.device
-) -> Differentiate:
-    graphs = CudaGraphs(differentiate, device)
-    return lambda batch: graphs(pad(batch))
+    def __call__(
+        self, sentences: np.ndarray, layout: Layout, seed: Sequence[int]
+    ) -> list[list[Tensor]]:
+        """For each part of the rows, its loss and gradients. The seed decides all the noise."""
+        rows, widths = layout
+        parts = min(self._cores, int(rows[-1]) + 1)
 
+        def work(part: int) -> list[Tensor]:
+            rng = np.random.default_rng([*seed, part + 1])
+            self._seed_dropout(int(rng.integers(2**62)))
+            own = rows * parts // (rows[-1] + 1) == part
+            shifted = Layout(rows[own] - rows[own][0], widths)
+            return self._differentiate(self._objective.batch(sentences[own], shifted, rng))
 
-def in_parts(
-    differentiate: Differentiate,
-    make_batch: MakeBatch,
-    sentences: np.ndarray,
-    layout: Layout,
-    seed: Sequence[int],
-    cores: int,
-) -> list[list[Tensor]]:
-    """Each core takes some of the rows from input to gradients. The seed decides all the noise."""
-    rows, widths = layout
-    parts = min(cores, int(rows[-1]) + 1)
+        # A copy of the context, so that a part's generator is forgotten afterwards.
+        return map_on_cores(lambda part: copy_context().run(work, part), range(parts))
 
-    def work(part: int) -> list[Tensor]:
-        rng = np.random.default_rng([*seed, part + 1])
-        dropout_seed = int(rng.integers(2**62))
-        if cores > 1:
-            dropout_generator.set(torch.Generator().manual_seed(dropout_seed))
-        else:
-            torch.default_generator.manual_seed(dropout_seed)
-            if torch.cuda.is_initialized():
-                torch.cuda.manual_seed(dropout_seed)
-        own = rows * parts // (rows[-1] + 1) == part
-        return differentiate(
-            make_batch(sentences[own], Layout(rows[own] - rows[own][0], widths), rng)
-        )
-
-    # A copy of the context, so that a part's generator is forgotten afterwards.
-    return map_on_cores(lambda part: copy_context().run(partial(work, part)), range(parts))
+    def _seed_dropout(self, seed: int) -> None:
+        if self._cores > 1:
+            dropout_generator.set(torch.Generator().manual_seed(seed))
+            return
+        torch.default_generator.manual_seed(seed)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed(seed)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,8 +20,10 @@ from gmnmt.fast import frozen
 from gmnmt.fast.cores import map_on_cores, worker_count
 from gmnmt.graph import Graph
 from gmnmt.hardware import autocast, choose_device, choose_dtype
-from gmnmt.runs.model import SHIPPED, Model
-from gmnmt.search import Hypothesis, search
+from gmnmt.inference.translation import Candidate, Translation
+from gmnmt.runs.built_in import PACKAGED, find_model
+from gmnmt.runs.model import Model
+from gmnmt.search import Hypothesis, end_steps, search
 from gmnmt.text.pretrained import beside, into
 from gmnmt.text.sentences import join_sentences
 from gmnmt.text.tokenized import for_text
@@ -35,11 +37,6 @@ _RESCORING_BEAM = _TYPICAL_LENGTH
 Graphs = Dataset | Sequence[Graph]
 
 
-class Candidate(NamedTuple):
-    text: str
-    score: float
-
-
 def _outlines(graphs: Graphs) -> Sequence[Graph]:
     """A dataset knows all of its graphs but their nodes without reading features from disk."""
     return [row.graph for row in graphs.rows] if isinstance(graphs, Dataset) else graphs
@@ -47,6 +44,14 @@ def _outlines(graphs: Graphs) -> Sequence[Graph]:
 
 def _lengths(graphs: Sequence[Graph]) -> np.ndarray:
     return np.array([len(graph.tokens) for graph in graphs], int)
+
+
+def _packaged(device: torch.device) -> Model:
+    try:
+        return Model.load(PACKAGED, device)
+    except InputError as error:
+        other = '--model small, or Translator.load("small")'
+        raise InputError(f"{error}; or use the small model, which is offline: {other}") from error
 
 
 @dataclass(frozen=True)
@@ -64,11 +69,13 @@ class Engine:
         precision: Precision = "fp32",
         batch_size: int | None = None,
     ) -> Self:
-        """One model, an ensemble of several, or with none the shipped one."""
+        """One model, an ensemble of several, or with none the packaged one."""
         if batch_size is not None and batch_size < 1:
             raise InputError("the batch size must be at least 1")
         place = choose_device(device)
-        model = Model.load_ensemble([Path(f).expanduser() for f in folders] or [SHIPPED], place)
+        model = (
+            Model.load_ensemble([*map(find_model, folders)], place) if folders else _packaged(place)
+        )
         if task and model.spec.model.task != task:
             raise InputError(f"this needs a model for {task}, not for {model.spec.model.task}")
         dtype = choose_dtype(precision, place)
@@ -78,6 +85,9 @@ class Engine:
 
     def into(self, language: str | None) -> Self:
         """With the same weights, for another target language."""
+        known = [self.model.tokenizer.languages[1], *self.model.spec.other_targets]
+        if language and language not in known:
+            raise InputError(f"this model writes only {' and '.join(known)}, not {language}")
         tokenizer = into(self.model.tokenizer, language)
         return replace(self, model=replace(self.model, tokenizer=tokenizer))
 
@@ -143,13 +153,14 @@ class Engine:
 
     def translate(
         self, graphs: Graphs, rules: SearchConfig, tokenized: bool = False
-    ) -> list[list[Candidate]]:
+    ) -> list[Translation]:
         """Each line's best texts, made a sentence at a time. A blank line gives a blank text."""
         tokenizer = for_text(self.model.tokenizer, tokenized)
         captioning = self.model.spec.model.task == "captioning"
+        outlines = _outlines(graphs)
         places = [
             (row, number, sentence)
-            for row, line in enumerate(_outlines(graphs))
+            for row, line in enumerate(outlines)
             for number, sentence in enumerate(line.sentences() if line.text or captioning else ())
         ]
 
@@ -157,18 +168,23 @@ class Engine:
             row, number, sentence = places[place]
             return graphs[row].sentences()[number] if isinstance(graphs, Dataset) else sentence
 
-        found = self._search(fetch, _lengths([sentence for *_, sentence in places]), rules)
-        lines = [[Candidate("", 0.0)] for _ in range(len(graphs))]
-        for (row, _, sentence), hypotheses in zip(places, found, strict=True):
+        lengths = _lengths([sentence for *_, sentence in places])
+        found, (_, limits) = self._search(fetch, lengths, rules), end_steps(lengths, rules)
+        lines, cut = [[Candidate("", 0.0)] for _ in outlines], [False] * len(outlines)
+        for (row, _, sentence), hypotheses, limit in zip(
+            places, found, limits.tolist(), strict=True
+        ):
             decode = beside(tokenizer, sentence.text).decode
             texts = [Candidate(decode(h.tokens), h.score) for h in hypotheses]
+            # A sentence with nothing to translate is copied, whatever the search made of it.
+            cut[row] |= len(hypotheses[0].tokens) + 1 >= limit and texts[0].text != sentence.text
             joined = [
                 Candidate(join_sentences([before.text, text]), before.score + score)
                 for before in lines[row]
                 for text, score in texts
             ]
             lines[row] = sorted(joined, key=lambda candidate: -candidate.score)[: rules.nbest]
-        return lines
+        return [*map(Translation, lines, outlines, repeat(tokenizer.languages[1]), cut)]
 
     def best_lines(
         self, graphs: Graphs, rules: SearchConfig | None = None, tokenized: bool | None = None
@@ -177,7 +193,7 @@ class Engine:
         if tokenized is None:
             tokenized = isinstance(graphs, Dataset) and graphs.tokenized
         found = self.translate(graphs, rules or self.model.spec.search, tokenized)
-        return [best.text for best, *_ in found]
+        return [translation.text for translation in found]
 
     @torch.inference_mode()
     def log_probs(self, graphs: Graphs, targets: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gmnmt import plugins
-from gmnmt.config import Config, DataConfig, SearchConfig
+from gmnmt.config import Config, SearchConfig
+from gmnmt.config.data import DataConfig
 from gmnmt.config_files import read_request, validate
 from gmnmt.corpus.dataset import Dataset, features_from
 from gmnmt.corpus.prepare import prepare

@@ -14,7 +14,8 @@ from gmnmt.config import SearchConfig
 from gmnmt.corpus.tables import Row
 from gmnmt.errors import InputError, LineError
 from gmnmt.files import aligned, decoded_lines, read_lines, stream_lines
-from gmnmt.inference.translator import Translation, Translator
+from gmnmt.inference.translation import Translation
+from gmnmt.inference.translator import Translator
 from gmnmt.vision.photos import PhotoFolders, photo_name
 
 _PAUSE_SECONDS = 0.02

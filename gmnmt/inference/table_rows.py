@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from itertools import repeat
 from pathlib import Path
 
-from gmnmt.config import SearchConfig, TableConfig
+from gmnmt.config import SearchConfig
+from gmnmt.config.data import TableConfig
 from gmnmt.corpus.columns import Entry, boxes_of, entries
 from gmnmt.corpus.tables import Table, column_key
 from gmnmt.errors import InputError
 from gmnmt.inference.streaming import Line, translate_lines
-from gmnmt.inference.translator import Translation, Translator
+from gmnmt.inference.translation import Translation
+from gmnmt.inference.translator import Translator
 from gmnmt.vision.photos import PhotoFolders
 
 
@@ -35,6 +37,7 @@ class RowPhotos:
 def _new_columns(taken: Sequence[str], nbest: int | None) -> list[str]:
     ranks = range(1, (nbest or 0) + 1)
     names = [f"{name}_{n}" for n in ranks for name in ("translation", "score")] or ["translation"]
+    names.append("warning")
     while not set(map(column_key, taken)).isdisjoint(names):
         names = [f"new_{name}" for name in names]
     return names
@@ -42,7 +45,7 @@ def _new_columns(taken: Sequence[str], nbest: int | None) -> list[str]:
 
 def _new_cells(names: Sequence[str], translation: Translation) -> dict[str, object]:
     cells = (cell for text, score in translation.nbest for cell in (text, round(score, 4)))
-    return {name: next(cells, None) for name in names}
+    return {name: next(cells, None) for name in names[:-1]} | {names[-1]: translation.warning}
 
 
 def translate_table(
@@ -62,8 +65,8 @@ def translate_table(
     names = _new_columns(table.columns, nbest)
 
     def line_of(entry: Entry) -> Line:
-        for name in entry.row.values.keys() & names:
-            raise InputError(f"it already has a {name}, which the first row has not")
+        if taken := entry.row.values.keys() & names:
+            raise InputError(f"it already has a {min(taken)}, which the first row has not")
         if not (photo := photos.find(entry.photo) if entry.texts else None) and entry.boxes:
             raise InputError("it has boxes but no photo")
         return Line(

@@ -1,19 +1,19 @@
 """Ordinary text and photos in, translations out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from gmnmt.config import Precision
 from gmnmt.constants import MAX_SENTENCE_SUBWORDS
 from gmnmt.errors import InputError, LineError
-from gmnmt.graph import Graph, Phrase
-from gmnmt.inference.engine import Candidate, Engine
+from gmnmt.graph import Graph
+from gmnmt.inference.engine import Engine
 from gmnmt.inference.lines import checked, read_graphs
+from gmnmt.inference.translation import Translation, report_warnings
 from gmnmt.inference.viewer import Viewer
 from gmnmt.text.pretrained import beside
 from gmnmt.text.tokenized import for_text
@@ -23,28 +23,6 @@ from gmnmt.vision.phrases import GivenBoxes
 
 Photos = Sequence["Photo | None"] | None
 Phrases = Sequence[GivenBoxes | None] | None
-
-
-class Sentence(NamedTuple):
-    """What the model saw."""
-
-    text: str
-    phrases: Sequence[Phrase]
-    graph: Graph
-
-
-@dataclass(frozen=True)
-class Translation:
-    nbest: list[Candidate]
-    graph: Graph  # of the whole line
-
-    @property
-    def text(self) -> str:
-        return self.nbest[0].text
-
-    @property
-    def sentences(self) -> list[Sentence]:
-        return [Sentence(g.text, g.phrases, g) for g in self.graph.sentences() if g.text]
 
 
 def _require_one_each(count: int, **lists: object) -> None:
@@ -68,9 +46,10 @@ class Translator:
         device: str = "auto",
         precision: Precision = "fp32",
         batch_size: int | None = None,
+        to: str | None = None,
     ) -> Self:
-        """Load a model folder, several as an ensemble, or with none the shipped model."""
-        return cls(Engine.load(folders, "translation", device, precision, batch_size))
+        """Load a model folder, "small", several as an ensemble, or with none the packaged model."""
+        return cls(Engine.load(folders, "translation", device, precision, batch_size).into(to))
 
     def translate(
         self,
@@ -99,7 +78,8 @@ class Translator:
         """As `translate`, with n-best lists, scores and graphs."""
         rules = self.engine.rules(beam=beam, nbest=nbest)
         graphs, fault = self._read(sentences, images, phrases, tokenized, first_line)
-        found = [*map(Translation, self.engine.translate(graphs, rules, tokenized), graphs)]
+        found = self.engine.translate(graphs, rules, tokenized)
+        report_warnings(found, first_line)
         if fault:
             error = LineError(str(fault))
             error.finished = found

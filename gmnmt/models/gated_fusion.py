@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from gmnmt.batch import Batch
 from gmnmt.config import ModelConfig
 from gmnmt.models.graph_encoder import TextEncoder
-from gmnmt.models.layers import Linear
+from gmnmt.models.layers import Linear, Standardise
 from gmnmt.models.network import Memory
 
 
@@ -16,6 +16,7 @@ class GatedFusion(nn.Module):
     def __init__(self, config: ModelConfig, feature_size: int) -> None:
         super().__init__()
         self.text = TextEncoder(config)
+        self.standardise = Standardise(feature_size)
         self.embed_photo = nn.Sequential(
             nn.Dropout(config.dropout), Linear(feature_size, config.size)
         )
@@ -24,6 +25,6 @@ class GatedFusion(nn.Module):
 
     def forward(self, words: Tensor, batch: Batch) -> Memory:
         text, owners = self.text(words, batch)
-        photos, mask = batch.beside_words(self.embed_photo(batch.nodes))
+        photos, mask = batch.beside_words(self.embed_photo(self.standardise(batch.nodes)))
         photo = mask.to(photos.dtype) @ photos  # For each word; zero without a photo.
         return Memory(text + self.gate(self.mix(torch.cat([text, photo], 2))) * photo, owners)

@@ -93,6 +93,30 @@ class FeedForward(nn.Module):
         return self.residual.add(x, self.down(self.activation(self.up(self.residual.read(x)))))
 
 
+class Standardise(nn.Module):
+    """(features - mean) / deviation, with those of the training set.
+
+    Most of a raw feature is the same for every photo. Added to the words, that only does harm, and
+    a gate shuts for good before it can learn anything.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("deviation", torch.ones(()))
+
+    def fit(self, features: Tensor) -> None:
+        """To [samples, size]."""
+        self.mean = features.mean(0)
+        self.deviation = (features - self.mean).square().mean().sqrt().clamp(min=1e-3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return ((features - self.mean) / self.deviation).to(features.dtype)
+
+
 class LeftOut(nn.Module):
     """Stands for a part that a model lacks, and passes its first input on."""
 

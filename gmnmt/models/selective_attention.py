@@ -7,7 +7,7 @@ from gmnmt.batch import Batch
 from gmnmt.config import ModelConfig
 from gmnmt.models.attention import Attend, split_heads
 from gmnmt.models.graph_encoder import TextEncoder
-from gmnmt.models.layers import Linear
+from gmnmt.models.layers import Linear, Standardise
 from gmnmt.models.network import Memory
 
 
@@ -18,6 +18,7 @@ class SelectiveAttention(nn.Module):
         super().__init__()
         self.text = TextEncoder(config)
         self.query = Linear(config.size, config.size)
+        self.standardise = Standardise(feature_size)
         self.embed_patches = nn.Sequential(
             nn.Dropout(config.dropout), Linear(feature_size, config.size, parts=2)
         )
@@ -27,7 +28,7 @@ class SelectiveAttention(nn.Module):
 
     def forward(self, words: Tensor, batch: Batch) -> Memory:
         text, owners = self.text(words, batch)
-        patches, mask = batch.beside_words(self.embed_patches(batch.nodes))
+        patches, mask = batch.beside_words(self.embed_patches(self.standardise(batch.nodes)))
         keys, values = split_heads(patches, heads=1, parts=2).unbind()
         seen = self.attend(self.query(text)[:, None], keys, values, mask)
         has_photo = mask.any(2, keepdim=True)

@@ -59,6 +59,10 @@ class RunFolder:
         return self.has_record and any((self.path / name).exists() for name in kept)
 
     @property
+    def has_checkpoint(self) -> bool:
+        return (self.path / _CHECKPOINT).exists()
+
+    @property
     def has_model(self) -> bool:
         return all((self.path / name).exists() for name in MODEL_FILES)
 
@@ -106,7 +110,7 @@ class RunFolder:
         return read_lines(path) if (path := self.path / f"{split}.ref").exists() else None
 
     def load_checkpoint(self) -> Checkpoint:
-        if (self.path / _METRICS).exists() and not (self.path / _CHECKPOINT).exists():
+        if (self.path / _METRICS).exists() and not self.has_checkpoint:
             raise self.refusal(f"a trained model, but no {_CHECKPOINT} to resume from")
         return Checkpoint.load(self.path / _CHECKPOINT)
 

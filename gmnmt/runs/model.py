@@ -10,7 +10,8 @@ import safetensors.torch
 import torch
 
 from gmnmt import plugins
-from gmnmt.config import ModelConfig, SearchConfig, Settings, Size, VisionConfig
+from gmnmt.config import ModelConfig, SearchConfig, VisionConfig
+from gmnmt.config.base import Name, Settings, Size
 from gmnmt.config_files import validate
 from gmnmt.errors import InputError
 from gmnmt.files import new_folder, read_versioned, write_bytes, write_json
@@ -37,7 +38,6 @@ from gmnmt.vision.extractor import same_features
 FORMAT = 2
 SETTINGS, WEIGHTS = "model.json", "weights.safetensors"
 MODEL_FILES = (SETTINGS, kinds.FILE, WEIGHTS)
-SHIPPED = Path(__file__).parents[1] / "shipped"
 
 
 class ModelSpec(Settings):
@@ -46,6 +46,7 @@ class ModelSpec(Settings):
     vision: VisionConfig
     feature_size: Size | None = None  # None for a model trained on text alone
     features_from: dict[str, Any] = {}
+    other_targets: list[Name] = []  # languages that it has also learnt to write
 
     @cached_property
     def _base(self) -> Base:

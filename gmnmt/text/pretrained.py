@@ -4,15 +4,16 @@ import copy
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from gmnmt.config import TextConfig
 from gmnmt.constants import Specials
 from gmnmt.errors import InputError, import_extra
 from gmnmt.hub import Pretrained
+from gmnmt.text.casing import Casing
 from gmnmt.text.language_tokens import specials_of
 from gmnmt.text.moses import detokenize
 from gmnmt.text.stand_ins import StandIns
@@ -66,6 +67,8 @@ class PretrainedTokenizer(Tokenizer):
     name: str  # with its revision
     special_ids: Specials
     lead: int | None  # what the decoder reads before the start token
+    # T5 has no Ä, Ö or À. It writes them small, and this says which words get them back.
+    casing: Casing = field(default_factory=Casing, compare=False)
     _stand_ins: ClassVar[StandIns | None] = None  # see `beside`
 
     @classmethod
@@ -77,7 +80,8 @@ class PretrainedTokenizer(Tokenizer):
         config: TextConfig,
     ) -> Self:
         assert config.pretrained, "a run's settings take it from model.pretrained"
-        return cls._for(languages, config.pretrained, _Subwords(config.pretrained))
+        tokenizer = cls._for(languages, config.pretrained, _Subwords(config.pretrained))
+        return tokenizer._with(casing=Casing.learn(targets))
 
     @classmethod
     def _for(cls, languages: Languages, name: str, subwords: _Subwords) -> Self:
@@ -92,9 +96,22 @@ class PretrainedTokenizer(Tokenizer):
 
     def to(self, language: str) -> Self:
         """The same, for writing another language."""
+        if language == self.languages[1]:
+            return self
         other = self._for((self.languages[0], language), self.name, self._subwords)
-        vars(other)["sentences_together"] = self.sentences_together
-        return other
+        return other._with(sentences_together=self.sentences_together)
+
+    def _with(self, **changes: Any) -> Self:
+        changed = replace(self, **changes)
+        vars(changed)["_subwords"] = self._subwords
+        return changed
+
+    @cached_property
+    def _only_small(self) -> str:
+        """The letters whose capital it cannot write."""
+        letters = set("".join(self.target_tokens))
+        small = (c for c in letters if c.islower() and len(c.upper()) == 1 and not c.isascii())
+        return "".join(letter for letter in small if letter.upper() not in letters)
 
     @property
     def specials(self) -> Specials:
@@ -137,11 +154,13 @@ class PretrainedTokenizer(Tokenizer):
 
     def encode_target(self, text: str) -> list[int]:
         text = self._stand_ins.mask_target(text) if self._stand_ins else text
+        text = text.translate(str.maketrans(self._only_small.upper(), self._only_small))
         ids = (index for word in text.split() for index in self._subwords.split(word, True))
         return [self.specials.unknown if index in self._control else index for index in ids]
 
     def decode(self, ids: Sequence[int]) -> str:
         text = " ".join("".join(self.spelling(self.target_tokens[n]) for n in ids).split())
+        text = self.casing.restore(text, only=self._only_small)
         return self._stand_ins.restore(text) if self._stand_ins else text
 
     def spelling(self, token: str) -> str:
@@ -165,5 +184,5 @@ def beside(tokenizer: Tokenizer, source: str) -> Tokenizer:
     if not isinstance(tokenizer, PretrainedTokenizer):
         return tokenizer
     stand_ins, bound = tokenizer.stand_ins(source), copy.copy(tokenizer)
-    vars(bound)["_stand_ins"] = stand_ins
+    vars(bound).update(_stand_ins=stand_ins, _only_small=tokenizer._only_small)
     return bound

@@ -33,6 +33,8 @@ _PART = regex.compile(
     rf"(?P<mark>{_TAG}|{_EMOJI})|(?P<literal>{'|'.join(_LITERALS)})"
     r"|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\p{L}\p{M}\d]+|\X"
 )
+_LITERAL = regex.compile("|".join([_TAG, _EMOJI, *_LITERALS]))
+_SIGN = re.compile(r"[^\w ,.!?'\"-]|[\d_]|\.\w")  # Most lines have none, and need no closer look.
 _STAND_IN = re.compile(r"( ?)\bX(\d+)( ?)")
 
 
@@ -41,6 +43,13 @@ def _kept_spans(text: str, knows: Callable[[str], bool]) -> Iterator[tuple[int, 
     for part in _PART.finditer(text):
         if part.lastgroup or not (part[0].isspace() or knows(part[0])):
             yield *part.span(), part.lastgroup == "mark"
+
+
+def literal_spans(text: str) -> list[Span]:
+    """Those that every translation must keep, whatever the model's vocabulary."""
+    return (
+        [part.span() for part in _LITERAL.finditer(straighten(text))] if _SIGN.search(text) else []
+    )
 
 
 @dataclass(frozen=True)

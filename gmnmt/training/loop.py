@@ -67,8 +67,8 @@ def train(
                 "Flickr30k from its authors and add IMAGES=DIR ENTITIES=ZIP to make (data.images "
                 "and data.entities to gmnmt): see docs/data.md."
             )
-        trainer = Trainer(config, run, data, new_model(config, data.prepared, start), device, ranks)
-        return trainer.train()
+        model = new_model(config, data.prepared, start, resuming=run.has_checkpoint)
+        return Trainer(config, run, data, model, device, ranks).train()
 
 
 class Trainer:

@@ -14,23 +14,31 @@ from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.masking import Masker
 from gmnmt.fast import loss as fused
 from gmnmt.fast.packing import Layout
+from gmnmt.hardware import autocast
 from gmnmt.models import loss as plain
 from gmnmt.models.network import Network
 
 
 class Objective:
-    def __init__(self, network: Network, specials: Specials, config: TrainConfig) -> None:
-        self.config, self.specials = config, specials
+    def __init__(
+        self,
+        network: Network,
+        specials: Specials,
+        config: TrainConfig,
+        dataset: Dataset,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self.config, self.specials, self.dataset, self.dtype = config, specials, dataset, dtype
+        self.weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.passes = 2 if config.consistency else 1
         self.network = fast.accelerated(network) if config.fast else network
         self._smoothed_kl = (fused if config.fast else plain).smoothed_kl
         self._pack = fast.Collator(network, specials) if config.fast else None
         self._masker = Masker(config.hide, specials.hidden)
 
-    def batch(
-        self, dataset: Dataset, sentences: np.ndarray, layout: Layout, rng: np.random.Generator
-    ) -> Batch:
+    def batch(self, sentences: np.ndarray, layout: Layout, rng: np.random.Generator) -> Batch:
         """Every pass gets the same graphs; they differ in their dropout."""
+        dataset = self.dataset
         without_photo = rng.random(len(sentences)) < self.config.photo_dropout
         graphs = [
             self._masker(dataset[n].without_photo() if dropped else dataset[n], rng)
@@ -63,3 +71,10 @@ class Objective:
             self.config.label_smoothing,
             self.config.consistency,
         )
+
+    def differentiate(self, batch: Batch) -> list[Tensor]:
+        """The loss, and then its gradient for each of `weights`."""
+        device = self.weights[0].device
+        with autocast(device, self.dtype):
+            loss = self(batch.to(device))
+        return [loss.detach(), *torch.autograd.grad(loss, self.weights, materialize_grads=True)]

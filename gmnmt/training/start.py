@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -17,7 +18,9 @@ from gmnmt.errors import InputError
 from gmnmt.hardware import tune_process
 from gmnmt.models.encoders import options_of, view_of
 from gmnmt.models.graph_encoder import GraphEncoder
-from gmnmt.runs.model import SHIPPED, Model, ModelSpec, build_network
+from gmnmt.models.layers import Standardise
+from gmnmt.runs.built_in import find_model
+from gmnmt.runs.model import Model, ModelSpec, build_network
 from gmnmt.search import fit_bounds
 from gmnmt.text.kinds import name_of
 from gmnmt.text.pretrained import PretrainedTokenizer
@@ -25,12 +28,13 @@ from gmnmt.text.pretrained import PretrainedTokenizer
 # The rest of a model's settings decide which weights it has, or what they mean.
 _FREE = {"dropout", "attention_dropout", "encoder", "options"}
 _FREE_VISION = ("grid", "detector", "boxes_per_phrase", "box_threshold")
+_PHOTOS_TO_FIT = 256
 
 log = logging.getLogger(__name__)
 
 
 def start_folder(config: Config) -> Path | None:
-    return SHIPPED if config.train.start_from == Path("shipped") else config.train.start_from
+    return find_model(config.train.start_from) if config.train.start_from else None
 
 
 def _with_options(model: ModelConfig) -> ModelConfig:
@@ -52,7 +56,10 @@ def starting_point(request: Request, resuming: bool = False) -> tuple[Config, Mo
         return _with_base(config.replace(model=_with_options(config.model))), None
     start = Model.load(folder, trusted=config.plugins)
     if isinstance(start.tokenizer, PretrainedTokenizer):
-        start = replace(start, tokenizer=start.tokenizer.to(config.data.target))
+        spec = start.spec.replace(
+            other_targets=[*start.spec.other_targets, start.tokenizer.languages[1]]
+        )
+        start = replace(start, spec=spec, tokenizer=start.tokenizer.to(config.data.target))
     elif config.model.pretrained:
         raise InputError(f"{config.train.start_from} has no pretrained base: use another config")
     if (config.data.source, config.data.target) != start.tokenizer.languages:
@@ -103,11 +110,26 @@ def _pinned(config: Config) -> VisionConfig:
     return vision.replace(extractor=hub.pinned(vision.extractor), detector=detector)
 
 
-def new_model(config: Config, prepared: Prepared, start: Model | None = None) -> Model:
-    store, lengths = prepared.store, Dataset(prepared, "train", config).lengths
+def _other_targets(config: Config, start: Model | None) -> list[str]:
+    languages = {files.language for files in config.data.extra if files.language}
+    return sorted(languages.union(start.spec.other_targets if start else ()) - {config.data.target})
+
+
+def _fit_to_features(network: nn.Module, dataset: Dataset) -> None:
+    if parts := [part for part in network.modules() if isinstance(part, Standardise)]:
+        rows = np.flatnonzero([*map(bool, dataset.photo_ids)])
+        sample = np.random.default_rng(0).permutation(rows)[:_PHOTOS_TO_FIT].tolist()
+        for part in parts if sample else ():
+            part.fit(torch.cat([torch.from_numpy(dataset[row].nodes) for row in sample]).float())
+
+
+def new_model(
+    config: Config, prepared: Prepared, start: Model | None = None, resuming: bool = False
+) -> Model:
+    store, dataset = prepared.store, Dataset(prepared, "train", config)
     spec = ModelSpec(
         model=config.model,
-        search=fit_bounds(config.search, lengths, start.spec.search if start else None),
+        search=fit_bounds(config.search, dataset.lengths, start.spec.search if start else None),
         vision=_pinned(config) if store and config.data.images else config.vision,
         feature_size=store.width if store else None,
         features_from=features_from(store, config) if store else {},
@@ -118,8 +140,11 @@ def new_model(config: Config, prepared: Prepared, start: Model | None = None) ->
         if store:
             start.require_features(spec.features_from, store.width)
         spec = start.spec.replace(model=spec.model, search=spec.search, vision=config.vision)
+    spec = spec.replace(other_targets=_other_targets(config, start))
     torch.manual_seed(config.seed)
     model = Model(spec, prepared.tokenizer, build_network(spec, prepared.tokenizer))
+    if not resuming:  # A checkpoint has its own statistics, or in version 1 none.
+        _fit_to_features(model.network, dataset)
     if start and spec.model.pretrained:
         _take_adapters(model, start)
     elif start:

@@ -113,7 +113,7 @@ def starting(args: argparse.Namespace, prepared: Prepared, limits: dict[str, flo
         "import torch": [sys.executable, "-c", "import torch"],
         "gmnmt --help": [*GMNMT, "--help"],
         "gmnmt score, one line": [*GMNMT, "score", line, line],
-        "gmnmt translate, one line": [*GMNMT, "translate", line],
+        "gmnmt translate --model small, one line": [*GMNMT, "translate", line, "--model", "small"],
     }
     seconds = {
         name: min(run(command).seconds for _ in range(5)) for name, command in commands.items()

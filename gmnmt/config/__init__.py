@@ -1,21 +1,23 @@
 """Every setting, typed. The defaults are the paper's; configs/ holds the recipes."""
 
-import os
-import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    field_serializer,
-    model_validator,
-)
-from pydantic_core import to_jsonable_python
+from pydantic import AfterValidator, Field, model_validator
 
+from gmnmt.config.base import (
+    NAME,
+    PLUGIN,
+    Chance,
+    Count,
+    Layers,
+    Location,
+    Rate,
+    Settings,
+    Size,
+    Weight,
+    one_of,
+)
+from gmnmt.config.data import DataConfig
 from gmnmt.constants import (
     BOXES_PER_PHRASE,
     MAX_BEAM,
@@ -25,134 +27,13 @@ from gmnmt.constants import (
 )
 from gmnmt.plugins import is_plugin
 
-
-def _listed(value: Any) -> Any:
-    return [] if value is None else [value] if isinstance(value, str | Path) else value
-
-
-def _home_expanded(value: Any) -> Any:
-    return os.path.expanduser(value) if isinstance(value, str) else value  # noqa: PTH111
-
-
-Count = Annotated[int, Field(ge=1)]
-Size = Annotated[int, Field(ge=1, le=16_384)]
-Layers = Annotated[int, Field(ge=1, le=64)]
-Rate = Annotated[float, Field(ge=0, lt=1)]
-Chance = Annotated[float, Field(ge=0, le=1)]
-Weight = Annotated[float, Field(ge=0)]
-Location = Annotated[Path, BeforeValidator(_home_expanded)]
-# Names become file names, so they may not climb out of a folder.
-NAME = r"^\w[\w.+-]*$"
-Name = Annotated[str, Field(pattern=NAME, max_length=100)]
-_PLUGIN = r"[^\W\d]\w*(\.\w+)*:\w+"
 Precision = Literal["auto", "fp32", "bf16"]
 View = Literal["boxes", "photo", "grid"]
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-    def replace(self, **changes: Any) -> Self:
-        return self.model_validate({**dict(self), **changes})
-
-
-def _one_of(name: str, *built_in: str) -> str:
-    if name not in built_in and not re.fullmatch(_PLUGIN, name):
-        raise ValueError(f"give {' or '.join([*built_in, 'package.module:Name'])}")
-    return name
-
-
-class TableConfig(Settings):
-    format: Literal["csv", "tsv", "jsonl"] | None = None
-    header: list[str] = []
-    source: str = "source"
-    target: str = "target"
-    # Left open, these are the columns `photo` and `boxes`, if the table has them.
-    photo: str | None = None
-    boxes: Annotated[list[str], BeforeValidator(_listed)] = []
-    box_format: Literal["xyxy", "xywh", "cxcywh"] | None = None
-    box_units: Literal["pixels", "shares"] | None = None
-    bad_boxes: Rate = 0.0
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if len(self.boxes) not in (0, 1, 4):
-            raise ValueError("boxes are in one column, or in four")
-        described = self.box_format, self.box_units
-        if any((self.boxes, self.bad_boxes, *described)) and not all(described):
-            raise ValueError(
-                "boxes need a box format (xyxy, xywh or cxcywh) and box units (pixels or shares)"
-            )
-        return self
-
-
-class Files(Settings):
-    """A table, or a file for each of its columns."""
-
-    path: Location | None = None
-    table: TableConfig | None = None  # in place of `data.table`
-    source: Location | None = None
-    target: Location | None = None
-    photos: Location | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, given: Any) -> Any:
-        return {"path": given} if isinstance(given, str | Path) else given
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        is_table = self.path and not (self.source or self.target or self.photos)
-        if not (is_table or (self.source and self.target and not (self.path or self.table))):
-            raise ValueError("give either a table's path, or a source and a target file")
-        return self
-
-
-class ExtraFiles(Files):
-    language: Name | None = None  # of its target, if that is not `data.target`
-
-
-class DataConfig(Settings):
-    source: Name = "en"
-    target: Name = "de"
-    multi30k: Location | None = None
-    folder: Location | None = None
-    files: dict[Name, Files] = {}
-    extra: Annotated[list[ExtraFiles], BeforeValidator(_listed)] = []
-    table: TableConfig = TableConfig()
-    tokenized: bool = False
-    captions: Annotated[list[Location], BeforeValidator(_listed)] = []
-    imported: Location | None = None
-    reader: Annotated[str, AfterValidator(_one_of)] | None = None
-    images: Annotated[list[Location], BeforeValidator(_listed)] = []
-    entities: Location | None = None
-    features: Location | None = None
-    only_with_photos: bool = False
-    control: Literal["noise", "shuffle"] | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.files and not {"train", "val"} <= self.files.keys():
-            raise ValueError("files needs a train and a val split")
-        if sum(map(bool, (self.files, self.captions, self.imported, self.reader))) > 1:
-            raise ValueError("give only one of files, captions, imported and reader")
-        if self.features and self.images:
-            raise ValueError("give either features or images")
-        return self
-
-    @field_serializer("files", mode="wrap")
-    def _stay_in_folder(self, files: dict[str, Files], dump: Any) -> Any:
-        """As text, since a run's record resolves each Path from the working folder."""
-        return to_jsonable_python(files) if self.folder else dump(files)
-
-    @property
-    def is_multi30k(self) -> bool:
-        return not (self.files or self.captions or self.imported or self.reader)
-
-
 class TextConfig(Settings):
     tokenizer: Annotated[
-        str, AfterValidator(lambda name: _one_of(name, "auto", "moses", "lossless", "pretrained"))
+        str, AfterValidator(lambda name: one_of(name, "auto", "moses", "lossless", "pretrained"))
     ] = "auto"
     pretrained: str | None = None
     merges: Annotated[int, Field(ge=0)] = 10_000
@@ -173,7 +54,7 @@ class VisionConfig(Settings):
 
 class ModelConfig(Settings):
     task: Literal["translation", "captioning"] = "translation"
-    encoder: Annotated[str, Field(pattern=f"{NAME}|^{_PLUGIN}$")] = "graph"
+    encoder: Annotated[str, Field(pattern=f"{NAME}|^{PLUGIN}$")] = "graph"
     options: dict[str, Any] = {}
     size: Size = 128
     feed_forward: Size = 256
