@@ -46,7 +46,7 @@ def test_without_the_extra_or_the_hub_both_ways_on_are_named(cli, monkeypatch):
         ("12 people and 2 dogs.", "Zwölf Leute und zwei Hunde.", []),
         ("12 people.", "Fünf Leute.", ["12"]),
         ("12,500 fans pay $19.99 at 10:45.", "12 500 Fans zahlen um 10.45 Uhr 19,99 $.", []),
-        ("At 5 p.m.", "Um 17 Uhr.", []),
+        ("At 5 p.m., 9:00 or 11:35 pm.", "Um 17 Uhr, 9 Uhr oder 23:35.", []),
         ("Number 4471.", "Nummer 447.", ["4471"]),
         ("Number 47.", "Nummer 4471.", ["47"]),
         ("Bus 25.", "बस २५", []),

@@ -43,5 +43,6 @@ def lost_parts(source: str, translation: str, language: str) -> list[str]:
                 found.add(_digits(str(value)))
         if _AFTERNOON.search(source):  # 5 p.m. may be 17 Uhr.
             found |= {str(hour) for hour in range(1, 12) if str(hour + 12) in found}
-        lost += [number for number in numbers if _digits(number) not in found]
+        parts = {number: number.removesuffix(":00").split(":") for number in numbers}  # of a time
+        lost += [number for number in numbers if not found >= set(map(_digits, parts[number]))]
     return list(dict.fromkeys(lost))
