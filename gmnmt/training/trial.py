@@ -42,7 +42,9 @@ def _require_independent(model: Model, graphs: Sequence[Graph], target: np.ndarr
     """Or its translations would change with the batch size and the order of the lines."""
     model.network.eval()
     targets, name = [target] * len(graphs), model.spec.model.encoder
-    alone, together = (Engine(model, size).log_probs(graphs, targets) for size in (1, None))
+    alone, together = (
+        np.array(Engine(model, size).log_probs(graphs, targets)) for size in (1, None)
+    )
     if not np.isfinite(alone).all():
         raise InputError(f"{name} gives NaN or infinity within its first {_UPDATES} updates")
     if not np.allclose(alone, together, 0, 1e-3):
