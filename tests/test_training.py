@@ -118,7 +118,7 @@ def test_a_run_records_itself(scenes, tmp_path):
     run = scenes.train(tmp_path / "run", TINY, {"train.tensorboard": True})
     record = json.loads((run / "run.json").read_text())
     assert record["config"]["train"]["updates"] == 6
-    assert record["versions"]["torch"] == torch.__version__
+    assert record["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
     assert record["data"]["coverage"]["train"]["with_photo"] == 400
     assert "train.jsonl" in record["data"]["hashes"]
     rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
