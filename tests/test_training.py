@@ -160,13 +160,16 @@ def test_two_ranks_equal_one_and_resume(scenes, tmp_path):
     one = scenes.train(tmp_path / "one", exact, {"train.accumulate": 2})
     # The real command, but its first attempt dies after the first checkpoint.
     (script := tmp_path / "crash_once.py").write_text(
-        "import os, sys\n"
+        "import os, pathlib, sys\n"
         "from gmnmt.cli import main\n"
         "from gmnmt.training.stepper import Stepper\n"
         "if os.environ['CRASH']:\n"
         "    update = Stepper.update\n"
         "    Stepper.update = lambda self, n: os._exit(1) if n == 4 else update(self, n)\n"
-        "sys.exit(main())\n"
+        "code = main()\n"
+        "threads = [path.read_text() for path in pathlib.Path('/proc/self/task').glob('*/comm')]\n"
+        "assert not any('gloo' in name for name in threads), threads\n"
+        "sys.exit(code)\n"
     )
     command = [
         *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"),
