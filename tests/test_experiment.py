@@ -45,6 +45,15 @@ def test_an_experiment_runs_once_and_writes_its_tables(own_scenes, cli, tmp_path
     assert stamps == [path.stat().st_mtime_ns for path in kept]
 
 
+def test_statistics_in_buffers_are_not_counted_as_parameters(scenes, tmp_path):
+    run = scenes.train(tmp_path / "run", TINY, {"model.encoder": "gated-fusion"})
+    write_outputs(RunFolder(run), "cpu")
+    network = Engine.load([run]).model.network
+    counted = read_results(RunFolder(run)).parameters
+    assert counted == sum(weight.numel() for weight in network.parameters())
+    assert counted < sum(tensor.numel() for tensor in network.stored().values())
+
+
 @pytest.mark.parametrize("changed", ["nothing", "output", "weights", "search", "features"])
 def test_a_run_is_decoded_again_after_any_change(own_scenes, tmp_path, monkeypatch, changed):
     run = own_scenes.train(tmp_path / "run", TINY)

@@ -17,7 +17,7 @@ from pydantic import Field, model_validator
 from gmnmt.analysis.outputs import write_outputs
 from gmnmt.analysis.plots import plot_curves, require_plots
 from gmnmt.analysis.rendering import as_csv, as_latex, as_markdown
-from gmnmt.analysis.results import read_results, results_table
+from gmnmt.analysis.results import RunResults, read_results, results_table
 from gmnmt.config.base import Name, Settings
 from gmnmt.config_files import Request, find_config, load_config, read_request, read_yaml, validate
 from gmnmt.errors import InputError
@@ -138,8 +138,9 @@ def run_experiment(
             if not prepare_run(request, data_folder).store and view_of(request.config.model):
                 raise InputError(f"the variant {variant} needs photos: give data.images=DIR")
         _run_jobs(jobs, at_once, data_folder)
-        variants = dict.fromkeys(job.variant for job in jobs)
-        results = {v: [read_results(job.run) for job in jobs if job.variant == v] for v in variants}
+        results: dict[str, list[RunResults]] = {job.variant: [] for job in jobs}
+        for job, request in zip(jobs, settled, strict=True):
+            results[job.variant].append(read_results(job.run, request.config.plugins))
         table = results_table(results)
         for suffix, render in (("md", as_markdown), ("tex", as_latex), ("csv", as_csv)):
             write_lines(folder / f"results.{suffix}", [render(table)])

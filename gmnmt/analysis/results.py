@@ -1,5 +1,6 @@
 """Finished runs become a table: means over seeds, and differences from the baseline."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -7,16 +8,17 @@ from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from gmnmt.analysis.rendering import Score, Table
 from gmnmt.analysis.statistics import Difference, by_photo, difference
 from gmnmt.constants import VERSION
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.files import read_lines
+from gmnmt.models.network import Network
 from gmnmt.runs.folder import RunFolder
-from gmnmt.runs.model import WEIGHTS
+from gmnmt.runs.model import Model
 from gmnmt.runs.record import Record
-from gmnmt.runs.weights import read_tensors
 from gmnmt.scoring.metrics import bleu_counts, bleu_of, bleu_protocol
 from gmnmt.scoring.protocol import Protocol, References
 
@@ -48,7 +50,12 @@ class RunResults:
     outputs: dict[str, Output]  # by split, and by split's sentences that have photos
 
 
-def read_results(run: RunFolder) -> RunResults:
+def _parameters(network: Network) -> int:
+    """Those that were trained: no frozen base, and no statistics kept in buffers."""
+    return sum(w.numel() for w in network.stored().values() if isinstance(w, nn.Parameter))
+
+
+def read_results(run: RunFolder, plugins: Collection[str] = ()) -> RunResults:
     record, outputs = run.record(), {}
     prepared = Prepared.open(Path(record.data["prepared"]))
     tokenized, language = prepared.tokenized, record.config.data.target
@@ -61,7 +68,7 @@ def read_results(run: RunFolder) -> RunResults:
             if rows:
                 lines, references, photos = map(list, zip(*rows, strict=True))
                 outputs[name] = Output(lines, references, photos, tokenized, language)
-    parameters = sum(weight.numel() for weight in read_tensors(run.path / WEIGHTS)[0].values())
+    parameters = _parameters(Model.load(run.path, trusted=plugins).network)
     return RunResults(record, run.metrics(), parameters, outputs)
 
 
