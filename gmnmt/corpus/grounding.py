@@ -44,8 +44,10 @@ def ground(corpus: Corpus, entities: Entities | None, config: Config, data_folde
                     "train with model.encoder=gated-fusion or without photos"
                 )
             examples[row] = example._replace(phrases=phrases)
+    if not undetected:
+        return
     found = _detect([examples[row] for examples, row in undetected], corpus, config, data_folder)
-    for (examples, row), phrases in zip(undetected, found, strict=False):
+    for (examples, row), phrases in zip(undetected, found, strict=True):
         examples[row] = examples[row]._replace(phrases=phrases)
 
 

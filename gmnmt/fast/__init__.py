@@ -1,9 +1,7 @@
 """Speed, applied to the plain models from outside. Each part is tested against them."""
 
-import copy
 from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from torch import nn
@@ -16,10 +14,9 @@ from gmnmt.graph import Graph
 from gmnmt.models.captioning import CaptionModel
 from gmnmt.models.gated_fusion import GatedFusion
 from gmnmt.models.graph_encoder import GraphEncoder, TextEncoder
+from gmnmt.models.network import M, twin_of
 from gmnmt.models.selective_attention import SelectiveAttention
 from gmnmt.models.translation import TranslationModel
-
-M = TypeVar("M", bound=nn.Module)
 
 # These reach other words and nodes only through the batch's masks.
 _ENCODERS = (GraphEncoder, TextEncoder, GatedFusion, SelectiveAttention)
@@ -50,8 +47,7 @@ def can_record(config: ModelConfig) -> bool:
 
 def accelerated(network: M) -> M:
     """A twin that shares the network's weights, and computes the same with faster kernels."""
-    shared = {id(tensor): tensor for tensor in (*network.parameters(), *network.buffers())}
-    twin = copy.deepcopy(network, shared)
+    twin = twin_of(network)
     for module in twin.modules():
         kernels.apply(module)
         if isinstance(module, TranslationModel) and not knows(module):

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gmnmt.hardware import cpu_has
-from gmnmt.models.attention import MASKED, Attend, join_heads
+from gmnmt.models.attention import Attend, as_bias, join_heads
 from gmnmt.models.layers import PositionalEncoding
 from gmnmt.models.network import LogProbs
 
@@ -86,8 +86,7 @@ def _bias(mask: Tensor, like: Tensor) -> Tensor:
     """[rows, heads, queries, keys] scores to add. The mask keeps them for the next layer."""
     made, key = vars(mask).setdefault("biases", {}), (like.shape[1], like.dtype)
     if key not in made:
-        bias = torch.where(mask, 0.0, MASKED).to(like.dtype)
-        made[key] = bias[:, None].repeat(1, like.shape[1], 1, 1)
+        made[key] = as_bias(mask).to(like.dtype).repeat(1, like.shape[1], 1, 1)
     return made[key]
 
 

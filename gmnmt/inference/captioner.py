@@ -75,6 +75,7 @@ def _readable(images: Sequence[Photo]) -> Iterator[list[Photo]]:
         try:
             opened.extend(map(open_photo, images[start : start + _PHOTOS_A_BATCH]))
         except InputError:
-            yield from [opened] * bool(opened)
+            if opened:
+                yield opened
             raise
         yield opened

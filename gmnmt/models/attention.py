@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 
 from gmnmt.config import ModelConfig
@@ -24,6 +25,11 @@ def split_heads(x: Tensor, heads: int, parts: int = 1) -> Tensor:
 def join_heads(x: Tensor) -> Tensor:
     """[rows, heads, length, size / heads] to [rows, length, size]"""
     return x.transpose(1, 2).flatten(2)
+
+
+def as_bias(mask: Tensor) -> Tensor:
+    """[rows, queries, keys] to scores for all heads, [rows, 1, queries, keys]"""
+    return torch.where(mask, 0.0, MASKED)[:, None]
 
 
 class Attend(nn.Module):

@@ -1,6 +1,5 @@
 """The graph on a frozen pretrained translator: low-rank adapters, and messages from boxes."""
 
-import copy
 from functools import partial
 from typing import Any
 
@@ -13,16 +12,17 @@ from gmnmt.batch import Batch, Tokens, same_sentence
 from gmnmt.config import ModelConfig
 from gmnmt.errors import InputError
 from gmnmt.models.adapters import Exchange, LowRank
+from gmnmt.models.attention import as_bias
 from gmnmt.models.cache import DecoderState
 from gmnmt.models.families import Base
 from gmnmt.models.layers import Linear
-from gmnmt.models.network import Memory, Network, Prediction
-from gmnmt.models.transformer import Stack, as_bias
+from gmnmt.models.network import Memory, Network, Prediction, twin_of
+from gmnmt.models.transformer import Stack
 
 
 def _adapted(stack: Stack, config: ModelConfig) -> Stack:
     """A twin that shares the stack's weights, with an adapter on every linear map."""
-    twin = copy.deepcopy(stack, {id(weight): weight for weight in stack.parameters()})
+    twin = twin_of(stack)
     for module in [*twin.modules()]:
         for name, part in module.named_children():
             if isinstance(part, nn.Linear):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from gmnmt.models.attention import MASKED, Remember, join_heads, split_heads
+from gmnmt.models.attention import Remember, as_bias, join_heads, split_heads
 
 
 class Attend(nn.Module):
@@ -19,11 +19,6 @@ class Attend(nn.Module):
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         weights = self.softmax(torch.add(bias, queries @ keys.mT, alpha=self.scale))
         return join_heads(weights @ values)
-
-
-def as_bias(mask: Tensor) -> Tensor:
-    """[rows, queries, keys] to scores for all heads, [rows, 1, queries, keys]"""
-    return torch.where(mask, 0.0, MASKED)[:, None]
 
 
 class Attention(nn.Module):

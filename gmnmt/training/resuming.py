@@ -22,7 +22,7 @@ from gmnmt.runs.model import WEIGHTS, Model
 from gmnmt.runs.record import Record, data_entry, is_upgrade, versions
 from gmnmt.runs.weights import mean_weights
 from gmnmt.text.kinds import load_tokenizer
-from gmnmt.training.start import start_folder
+from gmnmt.training.start import prepare_for, start_folder
 from gmnmt.training.trial import trial_losses
 from gmnmt.training.validation import Validator
 
@@ -46,7 +46,7 @@ def checked_data(run: RunFolder, config: Config, start: Model | None, data_folde
         tokenizer = own.tokenizer if own else load_tokenizer(run.path, config.plugins)
         today = prepare(config, data_folder, tokenizer)
     else:
-        today = prepare(config, data_folder, start.tokenizer if start else None, extend=True)
+        today = prepare_for(config, start, data_folder)
     if record and today.digest not in (record.data["digest"], record.checked["data"]):
         if not _same_inputs(run, record, today):
             raise run.refusal("a run on other text, photos or features")

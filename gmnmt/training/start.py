@@ -96,11 +96,16 @@ def _require_kept(request: Request, taken: Config) -> None:
             )
 
 
+def prepare_for(config: Config, start: Model | None, data_folder: Path) -> Prepared:
+    """In the subwords of the model that a run starts from, if it has one."""
+    return prepare(config, data_folder, start.tokenizer if start else None, extend=True)
+
+
 def prepare_run(request: Request, data_folder: Path) -> Prepared:
     """The data that a new run would find ready."""
     tune_process()
     config, start = starting_point(request)
-    return prepare(config, data_folder, start.tokenizer if start else None, extend=True)
+    return prepare_for(config, start, data_folder)
 
 
 def _pinned(config: Config) -> VisionConfig:
