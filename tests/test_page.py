@@ -8,6 +8,7 @@ import pytest
 from gmnmt.analysis import page
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.held_out import open_split
+from gmnmt.text.changes import word_changes
 
 
 @pytest.fixture(scope="module")
@@ -75,3 +76,16 @@ def test_markup_in_a_sentence_or_a_file_name_stays_text(trained, tmp_path, brows
 def test_a_sentence_without_a_photo(trained, cli):
     assert cli("inspect", "A circle is above a square.", "--model", trained).code == 0
     assert "Kreis ist über" in Path("inspect.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("after", "changes"),
+    [
+        ("Der Lehrer hält einen Schläger.", []),
+        ("Die Lehrerin hält einen Schläger.", [("Der Lehrer", "Die Lehrerin")]),
+        ("Der Lehrer hält einen roten Ball.", [("Schläger", "roten Ball")]),
+        ("Der alte Lehrer hält Schläger.", [("", "alte"), ("einen", "")]),
+    ],
+)
+def test_changes_are_runs_of_whole_words(after, changes):
+    assert word_changes("Der Lehrer hält einen Schläger.", after) == changes
