@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 _RESAMPLES, _DRAWS, _SEED = 2000, 100_000, 1
+_NORMAL_95 = 1.96
 _LEAST_P = 1e-4  # The draws resolve nothing smaller.
 
 
@@ -40,6 +41,14 @@ def ratio_interval(counts: np.ndarray, totals: np.ndarray) -> list[float]:
     samples = (rng.integers(len(totals), size=len(totals)) for _ in range(_RESAMPLES))
     ratios = [100 * counts[rows].sum() / totals[rows].sum() for rows in samples]
     return [round(float(end), 1) for end in np.percentile(ratios, [2.5, 97.5])]
+
+
+def share_interval(per_cent: float, photos: int) -> tuple[float, float]:
+    """Wilson's 95% interval, which unlike a bootstrap's keeps its width at 0% and 100%."""
+    share, room = per_cent / 100, _NORMAL_95**2 / photos
+    reach = (room * share * (1 - share) + room**2 / 4) ** 0.5
+    low, high = (100 * (share + room / 2 + side * reach) / (1 + room) for side in (-1, 1))
+    return low, high
 
 
 @cache

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from gmnmt import __version__
-from gmnmt.cli import analyse, generate, score, train
+from gmnmt.cli import analyse, generate, probe, score, train
 from gmnmt.errors import InputError
 
 
@@ -22,7 +22,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="gmnmt", description="Graph-based multimodal machine translation.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (train, generate, score, analyse):
+    for group in (train, generate, score, probe, analyse):
         group.add_commands(commands)
     return parser
 
