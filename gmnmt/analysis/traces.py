@@ -12,6 +12,8 @@ from gmnmt.graph import Graph
 from gmnmt.hardware import autocast
 from gmnmt.inference.engine import Engine
 
+ALIKE_GATES = 0.05  # Gates this close single out no word.
+
 
 @contextmanager
 def _outputs(network: nn.Module, *suffixes: str) -> Iterator[dict[str, Tensor]]:

@@ -12,18 +12,20 @@ log = logging.getLogger(__name__)
 
 
 def inspect(args: Namespace) -> None:
-    """Write an HTML page of a sentence's graph, gates, attention and translations."""
+    """Write an HTML page of what the photo did to a translation, with gates and attention."""
     if (args.sentence is None) == (args.split is None) or (args.image and args.split):
         raise InputError("give either a sentence (and its --image) or a --split")
-    from gmnmt.analysis import page
+    from gmnmt.analysis.page import write_page
+    from gmnmt.analysis.page_lines import sampled_lines, typed_line
     from gmnmt.inference import Translator
 
     engine, open_split = options.load_engine(args, "translation")
     if args.split:
-        items = page.sample_items(open_split(), args.samples, args.seed)
+        lines = sampled_lines(open_split(), args.samples, args.seed)
     else:
-        items = page.sentence_items(Translator(engine), args.sentence, args.image)
-    page.write_page(engine, items, args.output)
+        lines = [typed_line(Translator(engine), args.sentence, args.image)]
+    model = " + ".join(map(str, args.model)) or "packaged"
+    write_page(engine, lines, args.output, model, args.split)
     log.info("Wrote %s", args.output)
 
 
