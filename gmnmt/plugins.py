@@ -1,5 +1,6 @@
 """Users' own encoders, tokenizers and corpus readers, named as `package.module:Name`."""
 
+import contextlib
 import difflib
 import importlib
 import inspect
@@ -64,6 +65,15 @@ def checked_options(kind: Any, given: Mapping[str, Any]) -> dict[str, Any]:
         elif isinstance(parameter.default, str | int | float | None):
             options[key] = parameter.default
     return options
+
+
+def takes_option(kind: Any, key: str, value: Any) -> bool:
+    """Whether an encoder's parameter would take this value."""
+    if parameter := inspect.signature(kind).parameters.get(key):
+        with contextlib.suppress(InputError):
+            _checked(value, parameter, vars(sys.modules[kind.__module__]))
+            return True
+    return False
 
 
 def _checked(value: Any, parameter: inspect.Parameter, names: dict[str, Any]) -> Any:

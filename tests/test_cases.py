@@ -61,7 +61,7 @@ def dejavu(tmp_path):
     ],
 )
 def test_dejavu_gives_each_photo_its_sense_and_the_rival(dejavu, language, count, rivals):
-    cases = contrastive_sets.read_cases(dejavu, ("en", language), frames=[6])
+    cases = contrastive_sets.read_cases([dejavu], ("en", language), frames=[6])
     assert (len(cases), cases[1].photo.name, cases[1].rivals) == (count, "b.png", rivals)
     assert [*map(cases[1].judge, (*rivals, "seal"))] == [True, False, None]
 
@@ -173,6 +173,6 @@ def test_a_share_of_nothing_still_has_an_interval():
 
 @pytest.mark.parametrize("language", ["de", "fr", "ja"])
 def test_the_published_dejavu_has_its_own_senses(shared, language):
-    cases = contrastive_sets.read_cases(shared / "dejavu", ("en", language), frames=[1, 4])
+    cases = contrastive_sets.read_cases([shared / "dejavu"], ("en", language), frames=[1, 4])
     assert len(cases) > 380
     assert all([*map(case.judge, case.rivals)] == [True, False] for case in cases)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from gmnmt.analysis.experiment import plan_jobs
+from gmnmt.analysis.plan import plan_jobs
 from gmnmt.config import Config
 from gmnmt.config_files import dotted_keys, load_config, parse_overrides
 from gmnmt.errors import InputError

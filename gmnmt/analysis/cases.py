@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gmnmt.analysis.tally import Tally, compare
+from gmnmt.analysis.tally import Tally, compare, interval
+from gmnmt.files import digest
 from gmnmt.inference.translator import Translator
 from gmnmt.progress import progress_bar
 
@@ -70,11 +71,15 @@ def _ask_with_photos(translator: Translator, cases: Sequence[Case]) -> dict[Case
 
 
 def _tally(marks: dict[Case, bool | None]) -> Tally:
-    return Tally.of_answers([*map(bool, marks.values())], [case.photo.name for case in marks])
+    photos, asked = (
+        [case.photo.name for case in marks],
+        [(c.source, c.rivals, c.judge) for c in marks],
+    )
+    return Tally.of_values([*map(bool, marks.values())], photos, "share", digest(photos, asked))
 
 
-def _figure(value: float, *interval: float) -> dict[str, Any]:
-    return {"value": round(value, 1), "interval": [round(end, 1) for end in interval]}
+def _figure(value: float, *ends: float) -> dict[str, Any]:
+    return {"value": round(value, 1), "interval": [round(end, 1) for end in ends]}
 
 
 class Examination:
@@ -96,6 +101,14 @@ class Examination:
                     marks[f"{case.part}, written"][condition][case] = case.judge(str(translation))
         return marks
 
+    def tallies(self) -> dict[str, Tally]:
+        """A model that takes no photo gives the same answers with one."""
+        return {
+            f"{name}, {condition}": _tally(conditions.get(condition, conditions[WITHOUT]))
+            for name, conditions in self._marks().items()
+            for condition in (WITH_PHOTO, WITHOUT)
+        }
+
     def report(self) -> dict[str, Any]:
         accuracy: dict[str, dict[str, Any]] = {}
         for name, conditions in self._marks().items():
@@ -104,7 +117,10 @@ class Examination:
             found = accuracy[name] = {"cases": len(photos), "photos": len(set(photos))}
             for condition, tally in tallies.items():
                 neither = [*conditions[condition].values()].count(None)
-                found[condition] = {**_figure(tally.score, *tally.interval), "neither": neither}
+                found[condition] = {
+                    **_figure(tally.score, *interval([tally]) or ()),
+                    "neither": neither,
+                }
             if WITH_PHOTO in tallies and (
                 gain := compare([tallies[WITH_PHOTO]], [tallies[WITHOUT]])
             ):

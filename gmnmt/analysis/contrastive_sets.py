@@ -87,24 +87,33 @@ def _with_photos(cases: list[Case], folder: Path, places: Sequence[Path]) -> lis
     return found
 
 
+def _text_folder(folder: Path, language: str) -> Path:
+    """Given a copy of either repository, or this folder itself."""
+    for inner in (folder, folder / "dataset", folder / f"en-{language}"):
+        if (inner / "index.txt").is_file() or (inner / "src.en").is_file():
+            return inner
+    raise InputError(f"{folder} has neither CoMMuTE's en-{language}/src.en nor DejaVu's index.txt")
+
+
 def read_cases(
-    folder: Path,
+    folders: Sequence[Path],
     languages: tuple[str, str],
     images: Sequence[Path] = (),
     frames: Sequence[int] = (),
     senses: Path | None = None,
 ) -> list[Case]:
-    """`folder` is a copy of either repository, or its inner folder that holds the text."""
     source, language = languages
-    if source != "en":
+    if folders and source != "en":
         raise InputError("CoMMuTE and DejaVu are for models that translate from English")
-    for inner in (folder, folder / "dataset", folder / f"en-{language}"):
-        if (inner / "index.txt").is_file():
-            known = _senses(inner, language, senses)
-            cases = [c for n in _frames(inner, frames) for c in _dejavu(inner, language, n, known)]
-            return _with_photos(cases, inner, images)
-        if (inner / "src.en").is_file():
-            if frames or senses:
-                raise InputError(f"frames and senses are DejaVu's, but {folder} is CoMMuTE")
-            return _with_photos(_commute(inner, language), inner, images)
-    raise InputError(f"{folder} has neither CoMMuTE's en-{language}/src.en nor DejaVu's index.txt")
+    folders, cases = [_text_folder(folder, language) for folder in folders], []
+    dejavu = [folder for folder in folders if (folder / "index.txt").is_file()]
+    if (frames or senses) and not dejavu:
+        raise InputError("frames and senses have no effect without DejaVu")
+    for folder in folders:
+        if folder in dejavu:
+            known = _senses(folder, language, senses)
+            own = [c for n in _frames(folder, frames) for c in _dejavu(folder, language, n, known)]
+        else:
+            own = _commute(folder, language)
+        cases += _with_photos(own, folder, images)
+    return cases

@@ -19,19 +19,21 @@ from gmnmt.analysis.keys import (
     derive_key,
     read_keys,
 )
-from gmnmt.analysis.statistics import by_photo, difference, ratio_interval, sign_flip_p
+from gmnmt.analysis.statistics import by_photo, ratio_interval, sign_flip_p
+from gmnmt.analysis.tally import Tally, bleu_formula, interval
 from gmnmt.analysis.traces import word_gates
 from gmnmt.analysis.verdict import verdict
 from gmnmt.config import HideConfig
 from gmnmt.corpus.dataset import Dataset, other_photos, with_nodes_of, with_noise
 from gmnmt.corpus.masking import Masker
 from gmnmt.errors import InputError
+from gmnmt.files import digest
 from gmnmt.graph import Graph
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.viewer import Viewer
 from gmnmt.progress import progress_bar
 from gmnmt.scoring.cider import cider
-from gmnmt.scoring.metrics import bleu, bleu_counts, bleu_of, bleu_protocol
+from gmnmt.scoring.metrics import bleu, bleu_counts, bleu_protocol
 from gmnmt.scoring.protocol import Protocol
 from gmnmt.text.words import Word, blanked, words_of
 
@@ -65,6 +67,7 @@ class Probe:
         if keys and self.captioning:
             raise InputError("a captioner has no source words to hide, and so takes no keys")
         self.keys = {name: read_keys(path, len(dataset)) for name, path in (keys or {}).items()}
+        self.gains: dict[str, Tally] = {}  # of those measured so far, for tables over seeds
         self.rng = np.random.default_rng(1)
         self.shuffles = [other_photos(self.photos, self.rng) for _ in range(shuffles)]
         self.graphs = [dataset[row] for row in self.rows]
@@ -98,15 +101,18 @@ class Probe:
             for name, metric in metrics.items()
         }
 
-    def _bleu_gain(self, right: list[str], wrong: list[list[str]]) -> dict[str, Any]:
+    def _keep_gain(self, name: str, counts: list[np.ndarray], formula: str) -> Tally:
+        """`counts` has the output with the right photo first."""
+        about = digest(self.references, len(counts))
+        self.gains[name] = Tally(np.stack(counts, 1), self.photos, formula, about)
+        return self.gains[name]
+
+    def _bleu_gain(self, where: str, right: list[str], wrong: list[list[str]]) -> dict[str, Any]:
         protocol = Protocol.choose(self.tokenized, self.language, self.references)
         counts = [bleu_counts(lines, self.references, protocol) for lines in (right, *wrong)]
-        # [photos, 1, outputs, 10]: there is one model, whose score is the mean over its shuffles.
-        own, others = np.split(by_photo(np.stack(counts, 1), self.photos)[:, None], [1], 2)
-        gain = difference(
-            np.broadcast_to(own, others.shape), others, lambda n: bleu_of(n, protocol).mean(-1)
-        )
-        return {"gain": round(gain.value, 2), "interval": [round(gain.low, 2), round(gain.high, 2)]}
+        gain = self._keep_gain(f"BLEU{where}", counts, bleu_formula(protocol))
+        ends = interval([gain]) or ()
+        return {"gain": round(gain.score, 2), "interval": [round(end, 2) for end in ends]}
 
     def incongruent(self) -> dict[str, dict[str, float]]:
         right, wrong = self._whole
@@ -115,6 +121,8 @@ class Probe:
             others["none"] = [graph.without_photo() for graph in self.graphs]
         outputs = {"right": [right], "wrong": wrong}
         outputs |= {name: [self._lines(graphs)] for name, graphs in others.items()}
+        if "none" in outputs:
+            self._bleu_gain(" over no photo", right, outputs["none"])
         return {name: self._scores(runs) for name, runs in outputs.items()}
 
     def awareness(self, graphs: Sequence[Graph]) -> dict[str, float]:
@@ -178,6 +186,20 @@ class Probe:
             for words, references in zip(hidden, self.references, strict=True)
         ]
 
+    def _accuracy(self, name: str, outputs: list[list[str]], keys: list[Key]) -> dict[str, Any]:
+        counts = [
+            np.array([[*map(count_right, run, keys)], [*map(len, keys)]]).T for run in outputs
+        ]
+        sums = by_photo(self._keep_gain(name, counts, "share").counts, self.photos)
+        right, wrong, words = sums[:, 0, 0], sums[:, 1:, 0].mean(1), sums[:, 0, 1]
+        found = {"right": right, "wrong": wrong, "gain": right - wrong}
+        shares = {key: round(float(100 * n.sum() / words.sum()), 1) for key, n in found.items()}
+        return {
+            "words": int(words.sum()),
+            **shares,
+            "interval": ratio_interval(right - wrong, words),
+        }
+
     def masking(self) -> dict[str, Any]:
         report: dict[str, Any] = {}
         for mask, (graphs, hidden) in self._masked().items():
@@ -185,12 +207,14 @@ class Probe:
             report[mask] = {
                 "right": self._scores([right]),
                 "wrong": self._scores(wrong),
-                "bleu_gain": self._bleu_gain(right, wrong),
+                "bleu_gain": self._bleu_gain(f", {mask} hidden", right, wrong),
                 "awareness": self.awareness(graphs),
             }
             for kind in KINDS if mask in KEYED_MASKS else ():
                 if any(keys := self._keys(mask, kind, hidden)):
-                    report[mask][kind] = _accuracy(right, wrong, keys, self.photos)
+                    report[mask][kind] = self._accuracy(
+                        f"{mask}, {kind} accuracy", [right, *wrong], keys
+                    )
         return report
 
     def report(self) -> dict[str, Any]:
@@ -203,22 +227,9 @@ class Probe:
             "control": self.dataset.config.data.control,
             "keys": "published" if self.keys else "derived from the references",
             "incongruent": self.incongruent(),
-            "bleu_gain": self._bleu_gain(*self._whole),
+            "bleu_gain": self._bleu_gain("", *self._whole),
             "awareness": self.awareness(self.graphs),
             "gates": {} if self.captioning else self.gates(),
             "masking": masking,
         }
         return {**report, "verdict": verdict(report)}
-
-
-def _accuracy(
-    right: list[str], wrong: list[list[str]], keys: list[Key], photos: list[str]
-) -> dict[str, Any]:
-    words = by_photo(np.array([len(key) for key in keys]), photos)
-    with_right, *with_wrong = (
-        by_photo(np.array([*map(count_right, run, keys)]), photos) for run in (right, *wrong)
-    )
-    counts = {"right": with_right, "wrong": np.mean(with_wrong, 0)}
-    counts["gain"] = counts["right"] - counts["wrong"]
-    shares = {name: round(float(100 * n.sum() / words.sum()), 1) for name, n in counts.items()}
-    return {"words": int(words.sum()), **shares, "interval": ratio_interval(counts["gain"], words)}

@@ -1,141 +1,120 @@
-"""Finished runs become a table: means over seeds, and differences from the baseline."""
+"""Evaluated models become tables: means over seeds, and differences from the baseline."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
+from collections.abc import Sequence
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-from torch import nn
-
+from gmnmt.analysis.evaluation import BLEU, Sheet
 from gmnmt.analysis.rendering import Score, Table
-from gmnmt.analysis.statistics import Difference, by_photo, difference
+from gmnmt.analysis.subject import Cells
+from gmnmt.analysis.tally import Tally, compare, interval
 from gmnmt.constants import VERSION
-from gmnmt.corpus.prepared import Prepared
-from gmnmt.files import read_lines
-from gmnmt.models.network import Network
-from gmnmt.runs.folder import RunFolder
-from gmnmt.runs.model import Model
+from gmnmt.errors import InputError
 from gmnmt.runs.record import Record
-from gmnmt.scoring.metrics import bleu_counts, bleu_of, bleu_protocol
-from gmnmt.scoring.protocol import Protocol, References
 
 
-@dataclass(frozen=True)
-class Output:
-    """A run's translations of sentences that have references."""
+class Results(NamedTuple):
+    """Of one model. Outside its run's folder it has no record and no history."""
 
-    lines: list[str]
-    references: References
-    photos: list[str]  # blank where there is none
-    tokenized: bool
-    language: str
-
-    @cached_property
-    def protocol(self) -> Protocol:
-        return Protocol.choose(self.tokenized, self.language, self.references)
-
-    @cached_property
-    def counts(self) -> np.ndarray:
-        return bleu_counts(self.lines, self.references, self.protocol)
-
-
-@dataclass(frozen=True)
-class RunResults:
-    record: Record
-    history: list[dict[str, Any]]
+    sheets: Sequence[Sheet]
     parameters: int
-    outputs: dict[str, Output]  # by split, and by split's sentences that have photos
+    record: Record | None = None
+    history: Sequence[dict[str, Any]] = ()
 
 
-def _parameters(network: Network) -> int:
-    """Those that were trained: no frozen base, and no statistics kept in buffers."""
-    return sum(w.numel() for w in network.stored().values() if isinstance(w, nn.Parameter))
+Variants = dict[str, list[Results]]  # the first is the baseline
 
 
-def read_results(run: RunFolder, plugins: Collection[str] = ()) -> RunResults:
-    record, outputs = run.record(), {}
-    prepared = Prepared.open(Path(record.data["prepared"]))
-    tokenized, language = prepared.tokenized, record.config.data.target
-    for split in prepared.held_out:
-        pairs = zip(read_lines(run.output(split)), prepared.rows(split), strict=True)
-        scored = [(line, e.references, e.photo) for line, e in pairs if any(e.references)]
-        seen = [(line, own, photo) for line, own, photo in scored if photo]
-        parts = {split: scored, f"{split}, with photos": seen if seen != scored else []}
-        for name, rows in parts.items():
-            if rows:
-                lines, references, photos = map(list, zip(*rows, strict=True))
-                outputs[name] = Output(lines, references, photos, tokenized, language)
-    parameters = _parameters(Model.load(run.path, trusted=plugins).network)
-    return RunResults(record, run.metrics(), parameters, outputs)
-
-
-def _difference(ours: list[Output], baseline: list[Output]) -> Difference | None:
-    if ours is baseline or not baseline or ours[0].references != baseline[0].references:
-        return None
-    # One of the two may have been given no photos.
-    photos = [a or b for a, b in zip(ours[0].photos, baseline[0].photos, strict=True)]
-    own, theirs = (
-        by_photo(np.stack([output.counts for output in seeds], 1), photos)
-        for seeds in (ours, baseline)
-    )
-    if len(own) < 2:
-        return None
-    return difference(own, theirs, partial(bleu_of, protocol=ours[0].protocol))
-
-
-def bleu_cell(ours: list[Output], baseline: list[Output]) -> Score | None:
-    """Each list has an output for each seed."""
-    if not ours:
-        return None
-    scores = [float(bleu_of(output.counts.sum(0), output.protocol)) for output in ours]
+def score_cell(ours: Sequence[Tally], baseline: Sequence[Tally] = ()) -> Score:
+    """Each side has a tally for each of its seeds."""
+    scores = [tally.score for tally in ours]
     deviation = stdev(scores) if len(scores) > 1 else None
-    return Score(fmean(scores), deviation, *_difference(ours, baseline) or ())
+    low, high = interval(ours) or (None, None)
+    gap = compare(ours, baseline) if baseline and ours is not baseline else None
+    return Score(fmean(scores), deviation, *gap or ())._replace(mean_low=low, mean_high=high)
 
 
-def _note(results: dict[str, list[RunResults]]) -> str:
-    baseline, runs = next(iter(results.items()))
-    outputs = [output for own in results.values() for output in own[0].outputs.values()]
-    protocols = dict.fromkeys(bleu_protocol(o.tokenized, o.language, o.references) for o in outputs)
-    seeds = ", ".join(str(run.record.config.seed) for run in runs)
-    cells, covers = f"Mean and deviation over seeds {seeds}", "seeds and sentences"
-    if len(runs) == 1:
-        cells, covers = f"Seed {seeds}", "sentences only, so another seed may fall outside it"
-    sizes = "; ".join(f"{name}: {len(out.lines):,}" for name, out in runs[0].outputs.items())
-    machine = runs[0].record.notes
-    earlier = [
-        variant
-        for variant, own in results.items()
-        if any(run.record.notes["versions"]["gmnmt"] != VERSION for run in own)
-    ]
-    return (
-        f"BLEU: {'; '.join(protocols)}. {cells}. In brackets, the difference from {baseline} and "
-        f"its 95% interval, which covers {covers}. Sentences in {sizes}. "
-        f"Minutes on {machine['hardware']}, {machine['precision']}."
-    ) + f" Trained with another version of gmnmt: {', '.join(earlier)}." * bool(earlier)
+def _column(cells: dict[str, list[Any]]) -> list[object]:
+    """From each variant's tallies, or its words, for each seed."""
+    given = [cell for seeds in cells.values() for cell in seeds]
+    if isinstance(given[0], str):
+        return ["; ".join(dict.fromkeys(seeds)) for seeds in cells.values()]
+    if mixed := [name for name, seeds in cells.items() if len({t.about for t in seeds}) > 1]:
+        raise InputError(f"the models of {mixed[0]} were given different sentences or photos")
+    baseline = next(iter(cells.values()))
+    scores = [score_cell(seeds, baseline) if seeds else None for seeds in cells.values()]
+    shown = [score.shown_mean for score in scores if score]
+    if len(set(shown)) < 2 or len({tally.about for tally in given}) > 1:
+        return [*scores]
+    best = (min if given[0].lower_is_better else max)(shown, key=float)
+    return [score and score._replace(best=score.shown_mean == best) for score in scores]
 
 
-def results_table(results: dict[str, list[RunResults]]) -> Table:
-    """The first variant is the baseline."""
-    sets = list(dict.fromkeys(name for runs in results.values() for name in runs[0].outputs))
-    outputs = {
-        variant: {name: [r.outputs[name] for r in runs if name in r.outputs] for name in sets}
-        for variant, runs in results.items()
+def _sizes(cells: Cells) -> str:
+    sizes = {name: f"{len(c.counts):,}" for name, c in cells.items() if isinstance(c, Tally)}
+    if len(same := set(sizes.values())) == 1:
+        return f"Sentences in each column: {same.pop()}."
+    return f"Sentences in {'; '.join(f'{name}: {size}' for name, size in sizes.items())}."
+
+
+def _table(title: str, variants: Variants) -> Table:
+    sheets = {
+        variant: [sheet for run in runs for sheet in run.sheets if sheet.title == title]
+        for variant, runs in variants.items()
     }
-    baseline, rows = next(iter(outputs.values())), []
-    for variant, runs in results.items():
-        data = runs[0].record.data
-        training = data["coverage"]["train"]
-        share = training["with_photo"] / training["sentences"] if data["features"] else 0
-        rows.append(
-            [
-                variant,
-                *(bleu_cell(outputs[variant][name], baseline[name]) for name in sets),
-                runs[0].parameters,
-                round(fmean(run.history[-1]["minutes"] for run in runs), 1),
-                f"{share:.0%}",
-            ]
+    every = [sheet for own in sheets.values() for sheet in own]
+    firsts = {name: cell for sheet in every for name, cell in sheet.cells.items()}
+    columns = [
+        _column({v: [s.cells[name] for s in own if name in s.cells] for v, own in sheets.items()})
+        for name in firsts
+    ]
+    notes = [*dict.fromkeys(sheet.note for sheet in every), _sizes(firsts)]
+    rows = [[*row] for row in zip(variants, *columns, strict=True)]
+    return Table(["model", *firsts], rows, " ".join(filter(None, notes)), title)
+
+
+def _training(runs: Sequence[Results]) -> list[object]:
+    first = runs[0]
+    if not (first.record and all(run.history for run in runs)):
+        return [first.parameters, None, None]
+    training = first.record.data["coverage"]["train"]
+    share = training["with_photo"] / training["sentences"] if first.record.data["features"] else 0
+    minutes = round(fmean(run.history[-1]["minutes"] for run in runs), 1)
+    return [first.parameters, minutes, f"{share:.0%}"]
+
+
+def _how_to_read(variants: Variants) -> str:
+    records = {name: [r.record for r in runs if r.record] for name, runs in variants.items()}
+    every = [record for own in records.values() for record in own]
+    seeds = ", ".join(map(str, sorted({record.config.seed for record in every})))
+    single = [name for name, runs in variants.items() if len(runs) == 1]
+    if len(single) == len(variants):
+        cells, covers = "One model a row", "sentences only, so another seed may fall outside it"
+    else:
+        cells = f"Mean and deviation over seeds {seeds}".strip()
+        covers = "seeds and sentences" + f" (not the seed of {', '.join(single)})" * bool(single)
+    text = f"{cells}. In square brackets, a score's 95% interval, which covers {covers}."
+    if len(variants) > 1:
+        text += (
+            f" In round ones, the difference from {next(iter(variants))} and such an interval. "
+            "The best is in bold."
         )
-    return Table(["model", *sets, "parameters", "minutes", "training photos"], rows, _note(results))
+    if every:
+        text += " Minutes on {hardware}, {precision}.".format(**every[0].notes)
+    earlier = [
+        name
+        for name, own in records.items()
+        if any(record.notes["versions"]["gmnmt"] != VERSION for record in own)
+    ]
+    return text + f" Trained with another version of gmnmt: {', '.join(earlier)}." * bool(earlier)
+
+
+def results_tables(variants: Variants) -> list[Table]:
+    """BLEU's comes first, and says how to read them all."""
+    titles = (sheet.title for runs in variants.values() for run in runs for sheet in run.sheets)
+    bleu, *others = (_table(title, variants) for title in dict.fromkeys([BLEU, *titles]))
+    rows = [
+        [*row, *_training(runs)] for row, runs in zip(bleu.rows, variants.values(), strict=True)
+    ]
+    header = [*bleu.header, "parameters", "minutes", "training photos"]
+    return [Table(header, rows, f"{bleu.note} {_how_to_read(variants)}", BLEU), *others]

@@ -56,32 +56,39 @@ def _student(degrees: int, stream: int) -> np.ndarray:
     return np.random.default_rng([_SEED, stream]).standard_t(degrees, _DRAWS)
 
 
-def difference(
-    ours: np.ndarray, baseline: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
+def estimate(
+    sides: Sequence[tuple[int, np.ndarray]], score: Callable[[np.ndarray], np.ndarray]
 ) -> Difference:
-    """The gap in mean score, and how far other photos and other seeds could move it.
+    """A signed sum of mean scores, and how far other photos and other seeds could move it.
 
     Each side is [photos, seeds, ...] counts, whose sums over photos `score` turns into [seeds].
     Seeds are not paired. With one a side, the interval covers the photos alone.
     """
-    counts = np.stack([ours, baseline], 1)
-    photos, _, seeds = counts.shape[:3]
-    scores = score(counts.sum(0))  # [2, seeds]
-    value = float(scores[0].mean() - scores[1].mean())
-
-    # The jackknife: leave out each photo in turn. Mean squares of these shifts are variances.
-    shifts = score(counts.sum(0) - counts)  # [photos, 2, seeds]
-    shifts = (shifts - shifts.mean(0)) * np.sqrt(photos - 1)
-    of_photos = np.mean((shifts[:, 0] - shifts[:, 1]).mean(1) ** 2)
-
-    errors = np.zeros(_DRAWS)
-    if seeds > 1:
+    photos = len(sides[0][1])
+    value, shift, of_seeds, of_luck, degrees = 0.0, np.zeros(photos), 0.0, 0.0, 0
+    for sign, counts in sides:
+        scores = score(counts.sum(0))  # [seeds]
+        value += sign * float(scores.mean())
+        # The jackknife: leave out each photo in turn. Mean squares of these shifts are variances.
+        shifts = score(counts.sum(0) - counts)  # [photos, seeds]
+        shifts = (shifts - shifts.mean(0)) * np.sqrt(photos - 1)
+        shift += sign * shifts.mean(1)
+        if (seeds := len(scores)) > 1:
+            of_seeds += scores.var(ddof=1) / seeds
+            of_luck += shifts.var(1, ddof=1).mean() / seeds
+            degrees += seeds - 1
+    # A seed's luck on single photos is part of the seeds' spread, and must not count twice.
+    of_photos = max(0.0, float(np.mean(shift**2)) - of_luck)
+    errors = np.sqrt(of_photos) * _student(photos - 1, stream=1)
+    if degrees:
         # Resampling two or three seeds would understate their spread, so draw from Student's t.
-        of_seeds = scores.var(1, ddof=1).sum() / seeds
-        errors += np.sqrt(of_seeds) * _student(2 * seeds - 2, stream=0)
-        # A seed's luck on single photos is part of that spread, and must not count twice.
-        of_photos = max(0, of_photos - shifts.var(2, ddof=1).mean(0).sum() / seeds)
-    errors = abs(errors + np.sqrt(of_photos) * _student(photos - 1, stream=1))
-    reach = float(np.quantile(errors, 0.95))
-    p = (errors >= abs(value) - 1e-9).mean()
+        errors += np.sqrt(of_seeds) * _student(degrees, stream=0)
+    reach = float(np.quantile(abs(errors), 0.95))
+    p = (abs(errors) >= abs(value) - 1e-9).mean()
     return Difference(value, value - reach, value + reach, max(float(p), _LEAST_P))
+
+
+def difference(
+    ours: np.ndarray, baseline: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
+) -> Difference:
+    return estimate([(1, ours), (-1, baseline)], score)

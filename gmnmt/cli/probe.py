@@ -101,8 +101,8 @@ def _probe_source(args: Namespace) -> dict[str, Any]:
 
 def _probe_cases(args: Namespace) -> dict[str, Any]:
     from gmnmt.analysis import cases, contrastive_sets, gender
-    from gmnmt.analysis.outputs import data_of
-    from gmnmt.config_files import parse_overrides
+    from gmnmt.analysis.subject import recorded_config
+    from gmnmt.config_files import load_config, parse_overrides
     from gmnmt.inference import Translator
     from gmnmt.inference.engine import Engine
     from gmnmt.inference.held_out import apply_changes
@@ -111,11 +111,11 @@ def _probe_cases(args: Namespace) -> dict[str, Any]:
     engine, changes = apply_changes(engine, parse_overrides(args.set), bool(args.gender))
     languages = engine.model.tokenizer.languages
     if args.gender:
-        data = data_of(next(iter(args.model), None), changes)
+        data = load_config(recorded_config(next(iter(args.model), None)), changes).data
         found = gender.read_cases(data, args.gender, languages, args.data_dir)
     else:
         found = contrastive_sets.read_cases(
-            args.contrastive, languages, args.image_dir or (), args.frames, args.senses
+            [args.contrastive], languages, args.image_dir or (), args.frames, args.senses
         )
     return cases.Examination(Translator(engine), cases.first_of_each(found, args.limit)).report()
 

@@ -60,15 +60,15 @@ def import_features(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    """Copy a model without its training state, or average the weights of several."""
+    """Copy a model without its training state, or average several, and write a model card."""
+    from gmnmt.analysis.card import export_with_card
     from gmnmt.runs.built_in import find_model
-    from gmnmt.runs.model import export_model
 
-    export_model([*map(find_model, args.models)], args.output, args.half)
+    export_with_card([*map(find_model, args.models)], args.output, args.half)
 
 
 def experiment(args: Namespace) -> None:
-    """Train variants over seeds, and write their table and learning curves."""
+    """Train variants over seeds or take trained models, and write one report on them."""
     from gmnmt.analysis.experiment import run_experiment
     from gmnmt.config_files import parse_overrides
 

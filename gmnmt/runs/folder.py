@@ -37,6 +37,14 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    model: Path | None = None  # if the folder holds only the outputs of a model that is elsewhere
+
+    @property
+    def model_folder(self) -> Path:
+        return self.model or self.path
+
+    def model_digest(self) -> str:
+        return digest([file_digest(self.model_folder / name) for name in MODEL_FILES])
 
     def refusal(self, cause: str) -> InputError:
         return InputError(
@@ -144,8 +152,7 @@ class RunFolder:
 
     def _stamp(self, split: str, inputs: str) -> bytes:
         """It covers the output too, since `make translate` writes to the same file."""
-        files = [*(self.path / name for name in MODEL_FILES), self.output(split)]
-        return digest(inputs, [*map(file_digest, files)]).encode()
+        return digest(inputs, self.model_digest(), file_digest(self.output(split))).encode()
 
     def has_output(self, split: str, inputs: str) -> bool:
         """Whether this model wrote it, from what `inputs` is a hash of."""

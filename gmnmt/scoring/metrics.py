@@ -76,6 +76,37 @@ def ter_is_quick(hypotheses: Sequence[str], references: References, protocol: Pr
     return max(lengths) <= _TER_LONGEST and sum(lengths) <= _TER_LONGEST + _TER_MEAN * len(lengths)
 
 
+def _metric(name: str, protocol: Protocol, lowercase: bool) -> Any:
+    if name == "bleu":
+        return protocol.bleu(lowercase)
+    return CHRF(lowercase=lowercase) if name == "chrf" else TER()
+
+
+def sentence_counts(
+    name: str,
+    hypotheses: Sequence[str],
+    references: References,
+    protocol: Protocol,
+    lowercase: bool = False,
+) -> np.ndarray:
+    """[sentences with a reference, n]: what sacreBLEU sums for this metric."""
+    sentences = with_references(hypotheses, references)
+    if name == "ter":
+        sentences = [(protocol.spaced([line])[0], protocol.spaced(own)) for line, own in sentences]
+    return np.array([*_statistics(_metric(name, protocol, lowercase), sentences)], float)
+
+
+def chrf_of(counts: np.ndarray) -> np.ndarray:
+    """[...] chrF of [..., 18] summed counts: sacreBLEU's formula, for many resamples at once."""
+    written, wanted, matches = counts[..., 0::3], counts[..., 1::3], counts[..., 2::3]
+    orders = np.maximum(((written > 0) & (wanted > 0)).sum(-1), 1)
+    precision, recall = ((matches / np.maximum(n, 1)).sum(-1) / orders for n in (written, wanted))
+    weight = CHRF.BETA**2
+    return np.asarray(
+        100 * (1 + weight) * precision * recall / np.maximum(weight * precision + recall, 1e-16)
+    )
+
+
 def translation_scores(
     hypotheses: Sequence[str],
     references: References,
@@ -83,18 +114,14 @@ def translation_scores(
     names: Sequence[str],
     lowercase: bool,
 ) -> dict[str, Any]:
-    metrics = {"bleu": protocol.bleu(lowercase), "chrf": CHRF(lowercase=lowercase), "ter": TER()}
     scores, signatures = {}, {}
     for name in names:
-        metric, sentences = metrics[name], zip(hypotheses, references, strict=True)
+        metric = _metric(name, protocol, lowercase)
         signatures[name] = signature(metric, references)
         if name == "ter" and protocol.unspaced:
-            sentences = zip(
-                protocol.spaced(hypotheses), map(protocol.spaced, references), strict=True
-            )
             signatures[name] += f"|split:{protocol.tokenizer}"
-        total = np.sum(list(_statistics(metric, sentences)), 0).tolist()
-        scores[name] = round(metric._compute_score_from_stats(total).score, 2)
+        total = sentence_counts(name, hypotheses, references, protocol, lowercase).sum(0)
+        scores[name] = round(metric._compute_score_from_stats(total.tolist()).score, 2)
     return {**scores, "signatures": signatures}
 
 
