@@ -85,6 +85,7 @@ def test_probe_counts_both_measures_with_the_photo_and_without(dejavu, trained, 
     assert [ranked[key]["value"] for key in ("with the photo", "without", "gain")] == [100, 50, 50]
     assert (written["with the photo"]["value"], written["without"]["neither"]) == (100, 2)
     assert "frame 1, written: per cent of 1 cases" in cli(*command, "--limit", 1).out
+    assert cli("probe", "--frames", 1).refused("without --contrastive")
     assert cli(*command, 2).refused("template2.en")
     assert cli(*command, "--gender", "val").refused("--gender has no effect with --contrastive")
     write_lines(dejavu / "senses.tsv", [SENSES[0], "a.png\tseal\tRobbe\t", *SENSES[2:]])

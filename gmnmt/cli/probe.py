@@ -80,8 +80,10 @@ def _kind_of_probe(args: Namespace) -> str:
     }
     kind = next((kind for kind in _KINDS if kind in given), "split")
     if stray := given & set(_KINDS).union(*_KINDS.values()) - _KINDS[kind] - {kind}:
-        option = min(stray).replace("_", "-")
-        raise InputError(f"--{option} has no effect with --{kind}" + " val" * (kind not in given))
+        option = min(stray)
+        needed = " or ".join(f"--{other}" for other, own in _KINDS.items() if option in own)
+        cause = f"with --{kind}" if kind in given else f"without {needed}"
+        raise InputError(f"--{option.replace('_', '-')} has no effect {cause}")
     if bool(args.source) != bool(args.translations):
         raise InputError("--source and --translations go together")
     if args.limit is not None and args.limit < 1:
