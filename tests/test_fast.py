@@ -153,6 +153,6 @@ def test_what_is_recorded_never_waits_for_the_device(variant, monkeypatch):
 
 
 def test_what_would_wait_for_the_device_is_not_recorded():
-    assert not fast.can_record(small_config(**VARIANTS["all-joined"]))
+    assert not fast.can_record(torch.nn.Identity(), small_config(**VARIANTS["all-joined"]))
     with pytest.raises(NotImplementedError, match="nonzero"):
         on_a_device_without_values("all-joined")

@@ -40,9 +40,10 @@ def knows(network: nn.Module) -> bool:
     return all(map(_is_known, network.modules()))
 
 
-def can_record(config: ModelConfig) -> bool:
+def can_record(network: nn.Module, config: ModelConfig) -> bool:
     """Joining all words to all boxes, or a lead token, gives shapes that only the device knows."""
-    return config.task == "translation" and config.exchange != "full" and not config.pretrained
+    has_lead = getattr(network, "lead", None) is not None
+    return config.task == "translation" and config.exchange != "full" and not has_lead
 
 
 def accelerated(network: M) -> M:

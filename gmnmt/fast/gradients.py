@@ -41,7 +41,7 @@ class Differentiator:
         if device.type == "cpu":
             worthwhile = max(1, config.train.batch_tokens // _FEWEST_TOKENS_A_CORE)
             self._cores = min(worker_count(), worthwhile)
-        elif fast.can_record(config.model):
+        elif fast.can_record(objective.network, config.model):
             graphs, pad = CudaGraphs(objective.differentiate, device), objective.specials.pad
             self._differentiate = lambda batch: graphs(padded(batch, objective.passes, pad))
 
