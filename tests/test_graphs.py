@@ -94,10 +94,20 @@ def test_entities_covers_multi30ks_validation_set(shared):
     assert np.mean([len(phrases) for phrases in found]) == pytest.approx(3.4, abs=0.15)
 
 
-def test_noun_phrases():
-    text = "A man in a red shirt is riding a bike with her."
-    found = [text[phrase.start : phrase.stop] for phrase in noun_phrases(text)]
-    assert found == ["A man", "a red shirt", "a bike"]
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("A man in a red shirt is riding a bike with her.", ["A man", "a red shirt", "a bike"]),
+        ("A boy jumps high in a red t-shirt.", ["A boy", "a red t-shirt"]),
+        ("The nurse smiles at the pick.", ["The nurse", "the pick"]),
+        (
+            "The soccer players are at a winter sports club.",
+            ["The soccer players", "a winter sports club"],
+        ),
+    ],
+)
+def test_noun_phrases(text, wanted):
+    assert [text[phrase.start : phrase.stop] for phrase in noun_phrases(text)] == wanted
 
 
 def test_pooling_weighs_cells_by_their_overlap():

@@ -14,15 +14,35 @@ from gmnmt.text.words import Word, find_phrase, words_of
 # The boxes of some of a sentence's phrases, or those of the whole sentence.
 GivenBoxes = Mapping[str, Sequence[Box]] | Sequence[Box]
 
+_DETERMINERS = ("a", "an", "the", "my", "your", "his", "its", "our", "their")
+_MODIFIERS, _GOES_ON = ("JJ", "VB", "RB"), ("NN", "JJ", "CD", "CC", ",", "VBN")
 # TextBlob fills its word lists on first use, and another thread would find them half full.
 _PARSING = threading.Lock()
+
+
+def _mended(tagged: list[list[str]]) -> list[list[str]]:
+    """The tagger gives each word its commonest tag, whatever its place in the sentence."""
+    has_verb = any(tag in ("VBZ", "VBP", "VBD", "MD") for _, tag in tagged)
+    determiner, before = "", ""
+    for item, following in zip(tagged, [*(tag for _, tag in tagged[1:]), "."], strict=False):
+        word, tag = item
+        modifies = determiner and before != "NN" and tag.startswith(_MODIFIERS)
+        needs_verb = determiner in ("a", "an") or (determiner and not has_verb)
+        if modifies and not following.startswith(_GOES_ON):
+            item[1] = "NN"  # "the pick", "a red t-shirt"
+        elif needs_verb and (before, tag) == ("NN", "NNS") and not following.startswith("NN"):
+            item[1] = "VBZ"  # "a nurse smiles"
+        goes_on = bool(modifies) or tag == "NN"
+        determiner, before = word if word in _DETERMINERS else determiner * goes_on, item[1]
+    return tagged
 
 
 def _parse(words: Sequence[Word]) -> list[list[str]]:
     """[word, Penn tag, chunk tag, ...] for each English word, by the parser in TextBlob's wheel."""
     with _PARSING:
         parser = import_extra("textblob.en", "vision").parser
-        return list(parser.find_chunks(parser.find_tags([word.text for word in words])))
+        tagged = parser.find_tags([word.text for word in words])
+        return list(parser.find_chunks(_mended(tagged)))
 
 
 def are_nouns(words: Sequence[Word]) -> list[bool]:
@@ -43,6 +63,12 @@ def noun_phrases(text: str) -> list[Phrase]:
         for start, stop in spans
         if any(tag.startswith("NN") for _, tag, *_ in parsed[start:stop])
     ]
+
+
+def head_of(text: str, phrase: Phrase) -> Word:
+    """An English noun phrase ends in the noun that it is about."""
+    inside = [word for word in words_of(text[: phrase.stop]) if word.stop > phrase.start]
+    return inside[-1] if inside else Word("", phrase.start, phrase.stop)
 
 
 @cache
