@@ -1,6 +1,6 @@
 """Writes the packaged model's further training pairs to data/packaged.
 
-python scripts/packaged.py TATOEBA_ZIP [MULTI30K]
+python -m scripts.packaged TATOEBA_ZIP [MULTI30K]
 """
 
 import random
@@ -15,15 +15,15 @@ from pathlib import Path
 from gmnmt.config.data import DataConfig
 from gmnmt.corpus.reading import open_multi30k
 from gmnmt.files import write_lines
+from gmnmt.text.cleaning import tidy
+from scripts.hinted import Pair, with_new_people, with_senses, with_written_genders
 
 FOLDER = Path("data/packaged")
-_GENERAL, _TAGGED = 8_000, 1_000
+_GENERAL, _TAGGED, _SENSES, _WRITTEN_GENDERS, _NEW_PEOPLE = 7_000, 800, 6_000, 1_000, 1_500
 _TAGS = ("b", "i", "em", "u", "strong")
 _WORD = re.compile(r"(?<![\w'-])[^\W\d_]{3,}(?![\w'-])")
 # Two words translate each other if they come together this often, as a share of their uses.
 _TOGETHER, _FEWEST_USES = 0.6, 5
-
-Pair = tuple[str, str]
 
 
 def tatoeba(path: Path) -> list[Pair]:
@@ -53,16 +53,29 @@ def tagged(pairs: list[Pair], rng: random.Random) -> Iterator[Pair]:
             yield source, target
 
 
+def _write(name: str, language: str, pairs: list[Pair]) -> None:
+    for suffix, lines in zip(("en", language), zip(*pairs, strict=True), strict=True):
+        write_lines(FOLDER / f"{name}.{suffix}", lines)
+
+
 def main(archive: Path, data: DataConfig) -> None:
     rng = random.Random(1)
-    for language in ("de", "fr"):
+    for language, general in (("de", tatoeba(archive)), ("fr", [])):
         split = open_multi30k(data).translations("en", language, raw=True)["train"]
-        captions = list(zip(split.sources, split.targets, strict=True))
-        # The German captions are the run's own training split.
-        pairs = rng.sample(tatoeba(archive), _GENERAL) if language == "de" else captions
-        pairs = [*pairs, *islice(tagged(captions, rng), _TAGGED)]
-        for suffix, lines in zip(("en", language), zip(*pairs, strict=True), strict=True):
-            write_lines(FOLDER / f"en-{language}.{suffix}", lines)
+        captions = [(tidy(e.source), tidy(e.targets[0])) for e in split.examples]
+        if general:
+            _write("tatoeba", language, rng.sample(general, _GENERAL))
+        else:  # The German captions are the run's own training split.
+            _write("captions", language, captions)
+            write_lines(FOLDER / "captions.photos", (e.photo for e in split.examples))
+        both = rng.sample(captions + general, len(captions) + len(general))
+        generated = [
+            *islice(tagged(captions, rng), _TAGGED),
+            *islice(with_senses(both, language, rng), _SENSES),
+            *islice(with_written_genders(both, language), _WRITTEN_GENDERS),
+            *islice(with_new_people(captions, language, rng), _NEW_PEOPLE),
+        ]
+        _write(f"generated-{language}", language, generated)
 
 
 if __name__ == "__main__":

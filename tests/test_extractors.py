@@ -1,5 +1,7 @@
 """Each kind of vision model against transformers' own outputs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -93,3 +95,17 @@ def test_weights_are_never_left_random(tmp_path, change):
     edit_config(tmp_path, **change)
     with pytest.raises(InputError, match="weights are missing or of another size, such as enc"):
         extractor(tmp_path)
+
+
+def test_attention_pools_a_box_as_siglip_would_pool_it_alone(tmp_path, exact):
+    head = save_model(tmp_path / "siglip", "SiglipModel").vision_model.head
+    seen = extractor(tmp_path / "siglip", pooling="attention")(PHOTOS)[0]
+    whole, left = seen.pool([(0, 0, 1, 1), (0, 0, 0.49, 1)])
+    assert_close(whole, seen.whole, atol=1e-2, rtol=0)
+    assert_close(seen.pool([(0.1, 0.1, 0.2, 0.2)]), head(seen.cells[:1, :1].clone()))
+    other = replace(seen, cells=torch.cat([seen.cells[:, :2], -seen.cells[:, 2:]], 1))
+    assert_close(other.pool([(0, 0, 0.49, 1)])[0], left)
+    assert seen.pool([]).shape == (0, 16)
+    save_model(tmp_path / "dino")
+    with pytest.raises(InputError, match="needs a SigLIP"):
+        extractor(tmp_path / "dino", pooling="attention")

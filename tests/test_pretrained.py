@@ -51,10 +51,11 @@ def tokenizer_of(name):
     return PretrainedTokenizer.learn(("en", "de"), [], [], TextConfig(pretrained=name))
 
 
-def model_of(name, trained=False):
+def model_of(name, trained=False, changes=None):
     config = load_config("pretrained", {"model.pretrained": name, "model.message_layers": 2})
     search = config.search.replace(max_ratio=1, extra_steps=3, margin=None, beam=3, nbest=3)
-    spec = ModelSpec(model=config.model, search=search, vision=config.vision, feature_size=FEATURES)
+    model = config.model.replace(**changes or {})
+    spec = ModelSpec(model=model, search=search, vision=config.vision, feature_size=FEATURES)
     tokenizer = tokenizer_of(name)
     torch.manual_seed(0)
     network = build_network(spec, tokenizer).eval()
@@ -101,7 +102,8 @@ def test_untrained_it_is_the_original(kind, folder_of):
             written = [*labels[:first], *best.tokens, *labels[first + len(ours) :]]
             wanted = their_scores(original, ids, written, len(best.tokens))
             assert np.allclose(best.log_probs, wanted, atol=1e-4)
-            assert not {*best.tokens} & {*theirs.all_special_ids}
+            mark = {theirs.unk_token_id} if kind.endswith("t5") else set()
+            assert {*best.tokens} & {*theirs.all_special_ids} <= mark
             assert max(best.tokens, default=0) < len(theirs)
 
 

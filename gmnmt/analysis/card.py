@@ -11,7 +11,7 @@ from gmnmt.analysis.results import score_cell
 from gmnmt.config.data import DataConfig
 from gmnmt.files import expecting_whole, read_text, read_versioned, write_json, write_lines
 from gmnmt.runs.folder import RunFolder
-from gmnmt.runs.model import _read_spec, export_model
+from gmnmt.runs.model import export_model, read_spec
 from gmnmt.runs.record import Record
 
 _CARD, _SCORES, _FORMAT = "README.md", "scores.json", 1
@@ -87,7 +87,7 @@ def _training(record: Record, run: RunFolder) -> Table:
 
 
 def _sections(folders: Sequence[Path], half: bool) -> Iterator[str]:
-    spec, runs = _read_spec(folders[0]), [run for run in map(RunFolder, folders) if run.has_record]
+    spec, runs = read_spec(folders[0]), [run for run in map(RunFolder, folders) if run.has_record]
     task = "image-to-text" if spec.model.task == "captioning" else "translation"
     about: dict[str, object] = {"library_name": "gmnmt", "pipeline_tag": task}
     facts = [["encoder", spec.model.encoder if spec.feature_size else "text"]]

@@ -8,6 +8,7 @@ import numpy as np
 from gmnmt.analysis.traces import ALIKE_GATES, decoder_attention, word_gates
 from gmnmt.batch import collate
 from gmnmt.graph import Graph
+from gmnmt.hints import with_hints
 from gmnmt.inference.engine import Engine
 from gmnmt.text.moses import unescape
 from gmnmt.text.tokenizer import Tokenizer
@@ -88,6 +89,9 @@ def _attention(engine: Engine, graph: Graph, target: list[int]) -> Rows:
 
 def tables(engine: Engine, line: Graph) -> Iterator[str]:
     """For each of the line's sentences, as the model takes them one at a time."""
+    if engine.model.spec.model.hints:
+        [translation] = engine.translate([line], engine.rules())
+        line = with_hints(line, translation.hints, engine.model.tokenizer)
     for graph, start in zip(line.sentences(), [0, *line.cuts], strict=True):
         [[best, *_]] = engine.search([graph], engine.rules())
         first_box = 1 + sum(len(phrase.boxes) for phrase in line.phrases if phrase.stop <= start)

@@ -13,7 +13,7 @@ from gmnmt.config_files import Request, find_config, load_config, read_request, 
 from gmnmt.errors import InputError
 from gmnmt.runs.built_in import find_model
 from gmnmt.runs.folder import RunFolder
-from gmnmt.runs.model import _read_spec
+from gmnmt.runs.model import read_spec
 
 Metric = Annotated[str, AfterValidator(lambda name: one_of(name, "bleu", "chrf", "ter"))]
 
@@ -100,7 +100,7 @@ class _Plan(NamedTuple):
         if stray := [key for key in dotted(own) if not _serves_trained(key)]:
             raise InputError(f"{stray[0]} has no effect on {variant}, which is trained already")
         for model in map(find_model, models):
-            _read_spec(model)
+            read_spec(model)
         return self.trained(variant, [*map(find_model, models)], own)
 
 

@@ -24,7 +24,7 @@ from gmnmt.inference.held_out import apply_changes, open_split
 from gmnmt.plugins import require_allowed
 from gmnmt.runs.folder import RunFolder
 from gmnmt.runs.model import Model
-from gmnmt.runs.unused_settings import _unused
+from gmnmt.runs.unused_settings import unused_in
 
 Cells = dict[str, Tally | str]  # by column
 _NO_PHOTOS = dict.fromkeys(("data.images", "data.entities", "data.features", "data.control"))
@@ -85,7 +85,7 @@ class Subject:
         """Each held-out split, with the changes that open it."""
         if self.origin.has_record and not self._changes:
             return {name: {} for name in self.origin.record().data["coverage"] if name != "train"}
-        unused = _unused(self._request)
+        unused = unused_in(self._request)
         changes = {key: value for key, value in self._changes.items() if key not in unused}
         text = {key: value for key, value in changes.items() if key.startswith("data.")}
         require_allowed(self.config.data.reader, self.origin.path, [text.get("data.reader") or ""])

@@ -42,8 +42,9 @@ def word_gates(engine: Engine, graph: Graph) -> np.ndarray:
     with _outputs(network, ".gate") as seen, autocast(engine.device, engine.dtype):
         network.encode(batch)
     edges = batch.complete_edges() if engine.model.spec.model.exchange == "full" else batch.edges
-    layers = []
-    for name, gates in seen.items() if len(graph.nodes) else ():
+    # Beside hints only hidden words get messages, so the others' gates mean nothing.
+    layers, is_heard = [], len(graph.nodes) and not engine.model.spec.model.hints
+    for name, gates in seen.items() if is_heard else ():
         if name.endswith(("text.messages.gate", "to_words.gate")):  # One for each edge.
             empty, to = torch.full((words,), torch.nan), edges[0].cpu()
             layers.append(empty.scatter_reduce(0, to, gates.mean(1), "mean", include_self=False))

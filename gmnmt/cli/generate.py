@@ -60,7 +60,7 @@ def translate(args: Namespace) -> None:
     engine, open_split = options.load_engine(
         args, task, precision=args.precision, batch_size=args.batch_size
     )
-    engine = engine.into(args.to)
+    engine = (engine.searching(gender=False) if args.no_gender else engine).into(args.to)
     rules = engine.rules(beam=args.beam, nbest=args.nbest)
     if args.split:
         split = open_split()
@@ -131,6 +131,9 @@ def add_commands(commands: Any) -> None:
         "--phrases", type=Path, metavar="FILE", help="your own phrases and boxes, as JSON lines"
     )
     parser.add_argument("--to", metavar="LANGUAGE", help="de or fr, for the packaged model")
+    parser.add_argument(
+        "--no-gender", action="store_true", help="do not guess a person's gender from the photo"
+    )
     parser.add_argument("--beam", type=int, metavar="N", help="1 is greedy (default: the model's)")
     parser.add_argument("--nbest", type=int, metavar="N", help="print line number, score and text")
     parser.add_argument("--batch-size", type=int, metavar="N", help="sentences at once")

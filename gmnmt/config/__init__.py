@@ -46,6 +46,7 @@ class VisionConfig(Settings):
     extractor: str = "facebook/dinov2-small"
     layer: Layers | None = 4
     resolution: Annotated[int, Field(ge=32, le=1024)] = 224
+    pooling: Literal["mean", "attention"] = "mean"
     grid: Annotated[int, Field(ge=1, le=22)] = 7
     detector: str = "google/owlvit-base-patch32"
     boxes_per_phrase: Annotated[int, Field(ge=1, le=BOXES_PER_PHRASE)] = BOXES_PER_PHRASE
@@ -74,6 +75,7 @@ class ModelConfig(Settings):
     rank: Annotated[int, Field(ge=1, le=1024)] = 24
     message_size: Annotated[int, Field(ge=2, le=4096)] = 128
     message_layers: Layers = 4
+    hints: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -161,6 +163,9 @@ class SearchConfig(Settings):
     extra_steps: Annotated[int, Field(ge=0, le=MAX_POSITIONS)] = 0
     margin: Weight | None = None
     temperature: Annotated[float, Field(gt=0)] | None = None
+    # What a photo may decide, in a model that follows hints.
+    senses: bool = True
+    gender: bool = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -192,6 +197,8 @@ class Config(Settings):
             raise ValueError("n-best lists and sampling are asked for when decoding, not here")
         if not self.model.pretrained and any(files.language for files in self.data.extra):
             raise ValueError("only a pretrained model can learn a further language from data.extra")
+        if self.model.hints and (self.vision.pooling != "attention" or self.data.source != "en"):
+            raise ValueError("model.hints needs an English source, and vision.pooling=attention")
         if bool(self.model.pretrained) != (self.tokenizer == "pretrained"):
             raise ValueError("model.pretrained has its own subwords: leave text.tokenizer out")
         if self._only_tokenized and self.tokenizer != "moses":

@@ -13,7 +13,8 @@ from gmnmt.corpus.prepared import Row
 from gmnmt.corpus.splits import Split
 from gmnmt.errors import InputError
 from gmnmt.files import digest
-from gmnmt.graph import Graph, graph_of
+from gmnmt.graph import Example, Graph, graph_of
+from gmnmt.hints import unmarked, with_hints
 from gmnmt.text.kinds import tokenizer_class
 from gmnmt.text.moses import tokenize
 from gmnmt.text.moses_bpe import MosesBPE
@@ -74,15 +75,17 @@ def _sentence_pairs(graph: Graph, target: str, language: str) -> Iterable[tuple[
 
 
 def training_rows(
-    split: Split, tokenizer: Tokenizer, photo_ids: Mapping[str, str]
+    split: Split, tokenizer: Tokenizer, photo_ids: Mapping[str, str], has_hints: bool
 ) -> Iterator[Row]:
-    """One for each target of each sentence."""
-    start, tokenizer = tokenizer.specials.start, into(tokenizer, split.language)
-    if tokenizer.specials.start != start:  # Rows hold what is around a source, but no start token.
+    """One for each target of each sentence. A source with hints is read without its photo."""
+    start, plain = tokenizer.specials.start, into(tokenizer, split.language)
+    if plain.specials.start != start:  # Rows hold what is around a source, but no start token.
         raise InputError("mBART, M2M100 and NLLB learn to write one language in a run")
-    tokenizer = for_text(tokenizer, split.tokenized)
-    for example in split.examples:
-        graph = graph_of(example, tokenizer)
+    tokenizer = for_text(plain, split.tokenized)
+    for given in split.examples:
+        source, hints = unmarked(given.source) if has_hints else (given.source, [])
+        example = Example(source, given.targets) if hints else given
+        graph = with_hints(graph_of(example, tokenizer), hints, plain)
         for target in example.targets:
             for sentence, text in _sentence_pairs(graph, target, tokenizer.languages[1]):
                 ids = beside(tokenizer, sentence.text).encode_target(text)

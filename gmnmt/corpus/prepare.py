@@ -26,7 +26,7 @@ from gmnmt.vision.entities import Entities
 from gmnmt.vision.store import FeatureStore
 
 TEXT_LIBRARIES = ("sacremoses", "sentencex", "subword-nmt", "tokenizers")
-_CODE = ("constants.py", "graph.py", "text", "vision", "corpus")
+_CODE = ("constants.py", "graph.py", "hints.py", "text", "vision", "corpus")
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def _prepare_text(
     inputs = digest(corpus.digest(), entities and entities.digest())
     text = config.text.replace(tokenizer=config.tokenizer)
     folder = (data_folder / "prepared") / digest(
-        (inputs, data.source, data.target, config.model.task, dict(text)),
+        (inputs, data.source, data.target, config.model.task, config.model.hints, dict(text)),
         needs_boxes and (detector.made_by(vision), vision.boxes_per_phrase, vision.box_threshold),
         tokenizer and describe(tokenizer),
         code_digest(*_CODE, plugins=[text.tokenizer]),
@@ -126,7 +126,8 @@ def _write(folder: Path, corpus: Corpus, tokenizer: Tokenizer, config: Config, i
     ids, splits = corpus.photo_ids, {}
     for name, split in corpus.splits.items():
         if name == "train":
-            made = (encoding.training_rows(part, tokenizer, ids) for part in (split, *corpus.extra))
+            parts, hints = (split, *corpus.extra), config.model.hints
+            made = (encoding.training_rows(part, tokenizer, ids, hints) for part in parts)
             unknown = tokenizer.specials.unknown
             splits[name] = encoding.fit_for_training(chain(*made), unknown, config, left_out)
         else:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain, repeat
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,13 +20,16 @@ from gmnmt.fast import frozen
 from gmnmt.fast.cores import map_on_cores, worker_count
 from gmnmt.graph import Graph
 from gmnmt.hardware import autocast, choose_device, choose_dtype
-from gmnmt.inference.translation import Candidate, Translation
+from gmnmt.hints import with_hints
+from gmnmt.inference.advisor import Advisor
+from gmnmt.inference.hinting import Hinting
+from gmnmt.inference.translation import Translation
 from gmnmt.runs.built_in import PACKAGED, find_model
 from gmnmt.runs.model import Model
-from gmnmt.search import Hypothesis, end_steps, search
-from gmnmt.text.pretrained import beside, into
-from gmnmt.text.sentences import join_sentences
+from gmnmt.search import Hypothesis, search
+from gmnmt.text.pretrained import into
 from gmnmt.text.tokenized import for_text
+from gmnmt.vision.likeness import Likeness
 
 _SENTENCES_A_BATCH = {"cpu": 256, "cuda": 2048}
 _TYPICAL_LENGTH, _TYPICAL_BEAM = 20, 5
@@ -91,6 +94,11 @@ class Engine:
         tokenizer = into(self.model.tokenizer, language)
         return replace(self, model=replace(self.model, tokenizer=tokenizer))
 
+    def searching(self, **changes: Any) -> Self:
+        """With other search settings as the model's own."""
+        rules = validate(SearchConfig, {**dict(self.model.spec.search), **changes}, "search")
+        return replace(self, model=replace(self.model, spec=self.model.spec.replace(search=rules)))
+
     def rules(self, **changes: Any) -> SearchConfig:
         """The model's own search settings, changed wherever a value is not None."""
         own = self.model.spec.search
@@ -109,6 +117,16 @@ class Engine:
     @cached_property
     def _collate(self) -> fast.Collator:
         return fast.Collator(self.model.network, self.model.tokenizer.specials)
+
+    @cached_property
+    def _likeness(self) -> Likeness:
+        return Likeness(self.model.spec.vision, self.device)
+
+    def hinting(self, rules: SearchConfig) -> Hinting:
+        """It loads nothing until a sentence has boxes."""
+        tokenizer = self.model.tokenizer
+        advisor = Advisor(lambda *asked: self._likeness(*asked), tokenizer.languages[1], rules)
+        return Hinting(advisor, tokenizer, self.log_probs)
 
     def _batches(self, lengths: np.ndarray, beam: int, workers: int = 1) -> list[list[int]]:
         """Long sentences and wide beams make batches smaller, so that memory stays flat."""
@@ -168,23 +186,25 @@ class Engine:
             row, number, sentence = places[place]
             return graphs[row].sentences()[number] if isinstance(graphs, Dataset) else sentence
 
-        lengths = _lengths([sentence for *_, sentence in places])
-        found, (_, limits) = self._search(fetch, lengths, rules), end_steps(lengths, rules)
-        lines, cut = [[Candidate("", 0.0)] for _ in outlines], [False] * len(outlines)
-        for (row, _, sentence), hypotheses, limit in zip(
-            places, found, limits.tolist(), strict=True
-        ):
-            decode = beside(tokenizer, sentence.text).decode
-            texts = [Candidate(decode(h.tokens), h.score) for h in hypotheses]
-            # A sentence with nothing to translate is copied, whatever the search made of it.
-            cut[row] |= len(hypotheses[0].tokens) + 1 >= limit and texts[0].text != sentence.text
-            joined = [
-                Candidate(join_sentences([before.text, text]), before.score + score)
-                for before in lines[row]
-                for text, score in texts
-            ]
-            lines[row] = sorted(joined, key=lambda candidate: -candidate.score)[: rules.nbest]
-        return [*map(Translation, lines, outlines, repeat(tokenizer.languages[1]), cut)]
+        sentences = [sentence for *_, sentence in places]
+        found = self._search(fetch, _lengths(sentences), rules)
+        written = partial(Translation.of_sentence, tokenizer, rules)
+        parts = [*map(written, sentences, found)]
+        if self.model.spec.model.hints:
+            hinting, hinted = self.hinting(rules), {}
+            for place, (row, *_) in enumerate(places):
+                graph = fetch(place)
+                if hints := hinting.hints(graph, outlines[row].text, found[place][0]):
+                    hinted[place] = with_hints(graph, hints, self.model.tokenizer)
+                parts[place] = replace(parts[place], hints=hints, without_photo=parts[place].text)
+            for place, again in zip(hinted, self.search([*hinted.values()], rules), strict=True):
+                new = written(hinted[place], again)
+                parts[place] = replace(parts[place], nbest=new.nbest, cut_short=new.cut_short)
+        lines: list[list[Translation]] = [[] for _ in outlines]
+        for (row, *_), part in zip(places, parts, strict=True):
+            lines[row].append(part)
+        joined = partial(Translation.of_line, tokenizer.languages[1], rules.nbest)
+        return [*map(joined, outlines, lines)]
 
     def best_lines(
         self, graphs: Graphs, rules: SearchConfig | None = None, tokenized: bool | None = None

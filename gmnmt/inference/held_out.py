@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gmnmt import plugins
-from gmnmt.config import Config, SearchConfig
+from gmnmt.config import Config
 from gmnmt.config.data import DataConfig
-from gmnmt.config_files import read_request, validate
+from gmnmt.config_files import read_request
 from gmnmt.corpus.dataset import Dataset, features_from
 from gmnmt.corpus.prepare import prepare
 from gmnmt.corpus.reading import DATA_FOLDER
@@ -40,11 +39,10 @@ def apply_changes(
             raise InputError(f"{key} has no effect without --split")
     if search.keys() & {"nbest", "temperature"}:
         raise InputError("n-best lists and sampling are asked for by --nbest and --temperature")
-    rules = validate(SearchConfig, {**dict(engine.model.spec.search), **search}, "search")
+    rules = (engine := engine.searching(**search)).model.spec.search
     if rules.min_ratio is None or rules.max_ratio is None:
         raise InputError("search.min_ratio and search.max_ratio are learnt only in training")
-    model = replace(engine.model, spec=engine.model.spec.replace(search=rules))
-    return replace(engine, model=model), rest
+    return engine, rest
 
 
 def open_split(

@@ -47,9 +47,14 @@ class Translator:
         precision: Precision = "fp32",
         batch_size: int | None = None,
         to: str | None = None,
+        gender: bool = True,
     ) -> Self:
-        """Load a model folder, "small", several as an ensemble, or with none the packaged model."""
-        return cls(Engine.load(folders, "translation", device, precision, batch_size).into(to))
+        """Load a model folder, "small", several as an ensemble, or with none the packaged model.
+
+        Without `gender`, a person's looks are not used to choose between Lehrer and Lehrerin.
+        """
+        engine = Engine.load(folders, "translation", device, precision, batch_size).into(to)
+        return cls(engine if gender else engine.searching(gender=False))
 
     def translate(
         self,
@@ -108,7 +113,10 @@ class Translator:
                     f"line {number}, or its translation, is over the limit of "
                     f"{MAX_SENTENCE_SUBWORDS} subwords"
                 )
-        return [float(row.mean()) for row in self.engine.log_probs(graphs, targets)]
+        rows, spec = self.engine.log_probs(graphs, targets), self.engine.model.spec
+        if spec.model.hints:
+            rows = [*map(self.engine.hinting(spec.search).mixed, graphs, targets, rows)]
+        return [float(row.mean()) for row in rows]
 
     @cached_property
     def _tokenizers(self) -> dict[bool, Tokenizer]:

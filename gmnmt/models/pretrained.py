@@ -46,13 +46,16 @@ def _led_by(lead: int, target: Tokens) -> Tokens:
 
 
 class PretrainedModel(Network):
-    """`lead` is a token that the decoder reads before its start token, if it wants one."""
+    """`lead` is a token that the decoder reads before its start token, if it wants one.
+
+    `hidden` is the one that stands for a hidden word.
+    """
 
     def __init__(
-        self, config: ModelConfig, base: Base, lead: int | None, feature_size: int
+        self, config: ModelConfig, base: Base, lead: int | None, hidden: int, feature_size: int
     ) -> None:
         super().__init__()
-        self.config, self.lead = config, lead
+        self.config, self.lead, self.hidden = config, lead, hidden
         self.encoder, self.decoder = _adapted(base.encoder, config), _adapted(base.decoder, config)
         self.output, self.output_scale = base.output, base.output_scale
         self.exchanges = nn.ModuleDict()  # by the number of the layer that each comes before
@@ -80,9 +83,12 @@ class PretrainedModel(Network):
         if sees := bool(self.exchanges) and batch.has_nodes:
             o = self.embed_boxes(batch.nodes.float())
             word, box = batch.complete_edges() if self.config.exchange == "full" else batch.edges
+            # Beside hints, a photo that settles nothing must change nothing.
+            listens = (source.ids == self.hidden) | (not self.config.hints)
         for n, layer in enumerate(encoder.layers):
             if sees and str(n) in self.exchanges:
-                x, o = self.exchanges[str(n)](x, o, word, box)
+                told, o = self.exchanges[str(n)](x, o, word, box)
+                x = torch.where(listens[:, :, None], told, x)
             x = layer(x, bias)
         return Memory(encoder.last_norm(x), source.owners)
 

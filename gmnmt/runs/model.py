@@ -56,7 +56,8 @@ class ModelSpec(Settings):
 
 def build_network(spec: ModelSpec, tokenizer: Tokenizer) -> Network:
     if isinstance(tokenizer, PretrainedTokenizer):
-        return PretrainedModel(spec.model, spec._base, tokenizer.lead, spec.feature_size or 0)
+        tokens = tokenizer.lead, tokenizer.specials.hidden
+        return PretrainedModel(spec.model, spec._base, *tokens, spec.feature_size or 0)
     sizes = len(tokenizer.source_tokens), len(tokenizer.target_tokens)
     if spec.model.task == "captioning":
         return CaptionModel(spec.model, sizes[1], spec.feature_size or 0)
@@ -69,7 +70,7 @@ def write_model(folder: Path, spec: ModelSpec, tokenizer: Tokenizer, weights: We
     write_json(folder / SETTINGS, {"format": FORMAT, **spec.model_dump(mode="json")})
 
 
-def _read_spec(folder: Path) -> ModelSpec:
+def read_spec(folder: Path) -> ModelSpec:
     settings = read_versioned(folder / SETTINGS, "a trained model", FORMAT)
     del settings["format"]
     spec = validate(ModelSpec, settings, folder / SETTINGS)
@@ -89,7 +90,7 @@ class Model:
         cls, folder: Path, device: torch.device | str = "cpu", trusted: Collection[str] = ()
     ) -> Self:
         """It may name the plug-ins that are `trusted`, beside those that the user allows."""
-        spec = _read_spec(folder)
+        spec = read_spec(folder)
         plugins.require_allowed(spec.model.encoder, folder, trusted)
         tokenizer = kinds.load_tokenizer(folder, trusted)
         if isinstance(tokenizer, PretrainedTokenizer) != bool(spec.model.pretrained):

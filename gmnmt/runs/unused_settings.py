@@ -17,11 +17,11 @@ _TRANSFORMER = (
 )
 _HIDING = "train.hide.colours train.hide.people train.hide.others train.hide.nouns"
 _BOXES = "data.entities vision.detector vision.boxes_per_phrase vision.box_threshold"
-_EXTRACTOR = "vision.extractor vision.layer vision.resolution vision.grid"
+_EXTRACTOR = "vision.extractor vision.layer vision.resolution vision.pooling vision.grid"
 _PHOTOS = f"{_BOXES} {_EXTRACTOR} {_GRAPH} data.control data.features train.photo_dropout"
 _SUBWORDS = "text.merges text.vocabulary text.min_count"
-_ADAPTERS = "model.rank model.message_size model.message_layers"
 _MESSAGES = "model.message_size model.message_layers"
+_ADAPTERS = f"model.rank model.hints {_MESSAGES}"
 _OWN_SHAPE = (
     f"{_TRANSFORMER.removeprefix('model.encoder ')} {_SUBWORDS} model.size model.decoder_layers "
     "model.share_modalities model.decoder_reads train.weight_decay"
@@ -35,6 +35,7 @@ def _rules(config: Config) -> Iterator[tuple[object, str, str]]:
     yield model.task == "captioning", f"{_TRANSFORMER} {_GRAPH} {_HIDING}", "on a captioner"
     yield model.pretrained, _OWN_SHAPE, "on a pretrained model"
     yield not model.pretrained, _ADAPTERS, "without model.pretrained"
+    yield not model.hints, "search.senses search.gender", "without model.hints"
     yield True, "text.pretrained", "as it follows model.pretrained"
     yield no_photos or not view or model.exchange == "none", _MESSAGES, "as no box sends a message"
     yield not view, _PHOTOS, f"on the encoder {model.encoder}, which sees no photo"
@@ -46,7 +47,7 @@ def _rules(config: Config) -> Iterator[tuple[object, str, str]]:
     yield no_photos, _PHOTOS, "without photos (data.images)"
     yield (no_photos or not view) and train.hide.only_with_box, _HIDING, "as no word has a box"
     yield model.encoder in ENCODERS.keys() - {"graph"}, _GRAPH, f"on the encoder {model.encoder}"
-    yield view != "boxes", _BOXES, "on a model that takes no boxes"
+    yield view != "boxes", f"{_BOXES} vision.pooling", "on a model that takes no boxes"
     yield view != "grid", "vision.grid", "on a model that takes no grid"
     yield data.features or data.imported, _EXTRACTOR, "on imported features"
     yield (
@@ -70,7 +71,7 @@ def _reasons(config: Config) -> dict[str, str]:
     return {key: reason for holds, keys, reason in rules if holds for key in keys.split()}
 
 
-def _unused(request: Request) -> dict[str, str]:
+def unused_in(request: Request) -> dict[str, str]:
     """One that a later change has made needless, such as a base's, is no fault of the user's."""
     values, defaults, reasons = request.config.flat(), Config().flat(), _reasons(request.config)
     # A control without photos would be a text model under a control's name.
@@ -84,7 +85,7 @@ def _unused(request: Request) -> dict[str, str]:
 
 def refuse_unused(requests: Sequence[Request]) -> None:
     """A setting that several runs are given has to serve at least one of them."""
-    unused = [_unused(request) for request in requests]
+    unused = [unused_in(request) for request in requests]
     for key, reason in (item for own in unused for item in own.items()):
         if all(key in own for own, r in zip(unused, requests, strict=True) if key in r.given):
             raise InputError(f"{key} has no effect {reason}: leave it out")

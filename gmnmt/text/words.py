@@ -33,7 +33,7 @@ def blanked(text: str, spans: Iterable[Span]) -> str:
 
 
 def _is_letter(character: str) -> bool:
-    return character.isalnum() or unicodedata.category(character)[0] == "M"
+    return character.isalnum() or _is_mark(character)
 
 
 def letter_places(text: str) -> list[int]:
@@ -64,3 +64,12 @@ def find_phrase(text: str, phrase: str) -> list[Span]:
 def _is_spaced(character: str) -> bool:
     """A digit, or a letter with capitals: such scripts put spaces between their words."""
     return character.isdigit() or character.lower() != character.upper()
+
+
+def folded(text: str) -> str:
+    """In lowercase and without accents, so that Bälle begins like Ball."""
+    return "".join(c for c in unicodedata.normalize("NFD", text.lower()) if not _is_mark(c))
+
+
+def _is_mark(character: str) -> bool:
+    return unicodedata.category(character)[0] == "M"

@@ -27,6 +27,7 @@ from gmnmt.text.pretrained import PretrainedTokenizer
 
 # The rest of a model's settings decide which weights it has, or what they mean.
 _FREE = {"dropout", "attention_dropout", "encoder", "options"}
+_VISUAL = ("exchange", "share_modalities", "decoder_reads", "message_size", "message_layers")
 _FREE_VISION = ("grid", "detector", "boxes_per_phrase", "box_threshold")
 _PHOTOS_TO_FIT = 256
 
@@ -73,8 +74,7 @@ def starting_point(request: Request, resuming: bool = False) -> tuple[Config, Mo
     if own.encoder == theirs.encoder or not (request.names_encoder or gains_photos):
         model = model.replace(encoder=theirs.encoder, options=theirs.options | own.options)
     if not start.spec.feature_size:  # The visual side is new, and so its settings are free.
-        visual = ("exchange", "share_modalities", "decoder_reads", "message_size", "message_layers")
-        model = model.replace(**{key: getattr(own, key) for key in visual})
+        model = model.replace(**{key: getattr(own, key) for key in _VISUAL})
     vision = config.vision
     if start.spec.feature_size:
         given = [key for key in _FREE_VISION if f"vision.{key}" in request.given]

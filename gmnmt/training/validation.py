@@ -28,7 +28,9 @@ class Validator:
         # A frozen base is shared with training, which holds it in its own precision.
         precision = dataset.config.train.precision if model.spec.model.pretrained else "fp32"
         own = Model(model.spec, model.tokenizer, self._network)
-        self._engine = Engine(own, sentences, choose_dtype(precision, device))
+        engine = Engine(own, sentences, choose_dtype(precision, device))
+        # Which hints a photo gives is not trained, and takes a further model.
+        self._engine = engine.searching(senses=False, gender=False)
 
     @property
     def protocol(self) -> str:

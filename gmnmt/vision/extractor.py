@@ -1,7 +1,8 @@
 """One pass of a vision model over a photo, from which every visual node is pooled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import isqrt
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,8 @@ _KINDS = (
 def made_by(config: VisionConfig) -> dict[str, Any]:
     """All that decides what a feature means."""
     extractor = hub.identity(config.extractor)
-    return {"extractor": extractor, "layer": config.layer, "resolution": config.resolution}
+    maker = {"extractor": extractor, "layer": config.layer, "resolution": config.resolution}
+    return maker if config.pooling == "mean" else {**maker, "pooling": config.pooling}
 
 
 def same_features(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
@@ -41,13 +43,23 @@ def same_features(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
     return hub.may_be_same(*names) and {**first, "extractor": ""} == {**second, "extractor": ""}
 
 
+@torch.inference_mode()
+def _attention_pool(head: Any, weights: Tensor, cells: Tensor) -> Tensor:
+    """SigLIP's own pooling, confined to each box. The results can be compared with its texts."""
+    weights, cells = (part.to(head.probe.device) for part in (weights, cells[None]))
+    probes = head.probe.expand(1, len(weights), -1)
+    x = head.attention(probes, cells, cells, attn_mask=weights.log(), need_weights=False)[0][0]
+    return (x + head.mlp(head.layernorm(x))).cpu()
+
+
 @dataclass(frozen=True)
 class PhotoFeatures:
     whole: Tensor  # [features]
     cells: Tensor  # [rows, columns, features]
+    combine: Callable[[Tensor, Tensor], Tensor] = torch.matmul  # [boxes, cells] weights and cells
 
     def pool(self, boxes: Sequence[Box]) -> Tensor:
-        """[boxes, features] the mean of the cells, each weighted by its overlap with the box."""
+        """[boxes, features] from the cells, each weighted by its overlap with the box."""
         corners = torch.tensor(boxes, dtype=torch.float32).view(-1, 2, 2)
 
         def overlap(axis: int, count: int) -> Tensor:
@@ -59,7 +71,8 @@ class PhotoFeatures:
 
         rows, columns, _ = self.cells.shape
         weights = overlap(1, rows)[:, :, None] * overlap(0, columns)[:, None, :]
-        return weights.flatten(1) @ self.cells.flatten(0, 1)
+        combine = self.combine if len(boxes) else torch.matmul
+        return combine(weights.flatten(1), self.cells.flatten(0, 1))
 
     def nodes(self, view: View, boxes: Sequence[Box], grid: int) -> np.ndarray:
         """[nodes, features] in float16, as the store keeps them."""
@@ -108,6 +121,7 @@ class Extractor:
     def __init__(self, config: VisionConfig, device: torch.device) -> None:
         self.config, self.device = config, device
         self._model: Any = None
+        self._combine: Callable[[Tensor, Tensor], Tensor] = torch.matmul
         if config.extractor != PIXELS:
             model = hub.Pretrained(config.extractor, "vision model", extra="vision")
             settings = _shortened(model.config(_KINDS), config)
@@ -117,6 +131,10 @@ class Extractor:
             # The others' stored features were resized bicubically, and new ones must match them.
             bicubic = settings.model_type not in (_CLIP, _SIGLIP, _NAFLEX)
             self._normalise = Normaliser(model, config.resolution, bicubic)
+        if config.pooling == "attention":
+            if not hasattr(self._model, "head"):
+                raise InputError("vision.pooling=attention needs a SigLIP, with vision.layer=null")
+            self._combine = partial(_attention_pool, self._model.head)
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence["Image"]) -> list[PhotoFeatures]:
@@ -140,7 +158,7 @@ class Extractor:
             wholes = output.pooler_output.float().cpu()
         else:
             wholes = states[:, 0] if has_class else states.mean(1)
-        return [PhotoFeatures(*seen) for seen in zip(wholes, cells, strict=True)]
+        return [PhotoFeatures(*seen, self._combine) for seen in zip(wholes, cells, strict=True)]
 
 
 def _from_maps(batch: Tensor) -> list[PhotoFeatures]:

@@ -1,0 +1,103 @@
+"""What a phrase's boxes say about its noun: which sense it has, or which gender."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gmnmt import lexicon
+from gmnmt.config import SearchConfig
+from gmnmt.graph import Graph
+from gmnmt.hints import FEMALE, MALE, Hint
+from gmnmt.text.words import Word, folded, words_of
+from gmnmt.vision.phrases import are_nouns, head_of
+
+# All in SigLIP's log-odds, chosen on DejaVu and on Multi30k's validation photos.
+_FITS = -16.0  # the least for a text that describes a box at all
+_BLANK_MARGIN, _SENSE_MARGIN, _GENDER_MARGIN = 3.0, 1.0, 0.1
+_ENGLISH_EDGE = 4.0  # SigLIP likes any picture better by its English name.
+
+_BLANK = "a blank image"
+_LOOKS = {FEMALE: "a woman {}", MALE: "a man {}"}
+_OWNERS = {"her", "his"}
+_TELL_GENDER = {"he", "she", "him", "himself", "herself", "mr", "mrs", "ms", "miss", *_OWNERS}
+_GENDERED_MODIFIERS = {FEMALE, MALE, "woman", "man", "lady", "girl", "boy"}
+_SHORTEST_NOUN = 3
+
+
+class Noun(NamedTuple):
+    head: Word
+    before: list[Word]  # in its phrase
+    boxes: np.ndarray  # [boxes, features]
+
+
+class Advisor:
+    """`likeness` gives [boxes, texts] log-odds. Where they are unclear there is no hint."""
+
+    def __init__(
+        self,
+        likeness: Callable[[np.ndarray, Sequence[str]], np.ndarray],
+        language: str,
+        rules: SearchConfig,
+    ) -> None:
+        self.likeness, self.language, self.rules = likeness, language, rules
+
+    def _nouns(self, graph: Graph) -> Iterator[Noun]:
+        """None, unless some box looks like the sentence: the photo may be wrong, or blank."""
+        fits, blank = self.likeness(graph.nodes, [graph.text, _BLANK]).T
+        if not (fits > np.maximum(blank - _BLANK_MARGIN, _FITS)).any():
+            return
+        ends = np.cumsum([len(phrase.boxes) for phrase in graph.phrases])
+        for phrase, boxes in zip(graph.phrases, np.split(graph.nodes, ends[:-1]), strict=True):
+            head = head_of(graph.text, phrase)
+            before = [w for w in words_of(graph.text[: head.start]) if w.start >= phrase.start]
+            if len(boxes):
+                yield Noun(head, before, boxes)
+
+    def _evidence(self, noun: Noun, texts: Sequence[str]) -> np.ndarray:
+        is_english = np.array([folded(text) == noun.head.text for text in texts])
+        return np.asarray(self.likeness(noun.boxes, texts).mean(0) - _ENGLISH_EDGE * is_english)
+
+    def _senses(self, noun: Noun) -> dict[str, float]:
+        """Log-odds for each. A noun before it, as in "baseball bat", has settled the matter."""
+        costs = lexicon.senses(noun.head.text, self.language) if self.rules.senses else {}
+        if not costs or any(are_nouns([*noun.before, noun.head])[-2:-1]):
+            return {}
+        evidence = self._evidence(noun, [*costs])
+        if evidence.max() < _FITS:
+            return {}
+        return {text: odds - costs[text] for text, odds in zip(costs, evidence, strict=True)}
+
+    def _genders(self, noun: Noun, line: str) -> dict[str, float]:
+        """Log-odds for each, unless the line may tell. "Her teacher" tells only someone else's."""
+        own = [word.text for word in noun.before]
+        told = [word.text for word in words_of(line) if word.text in _TELL_GENDER]
+        if not (self.rules.gender and lexicon.leaves_gender_open(noun.head.text)):
+            return {}
+        if _GENDERED_MODIFIERS.intersection(own) or len(told) > len(_OWNERS.intersection(own)):
+            return {}
+        evidence = self._evidence(noun, [look.format(noun.head.text) for look in _LOOKS.values()])
+        is_clear = evidence.max() > _FITS and np.ptp(evidence) > _GENDER_MARGIN
+        return dict(zip(_LOOKS, evidence, strict=True)) if is_clear else {}
+
+    def options(self, graph: Graph, line: str) -> Iterator[dict[Hint, float]]:
+        """For each open question about a sentence of this line, the log-odds of each answer."""
+        for noun in self._nouns(graph):
+            for odds in filter(None, (self._senses(noun), self._genders(noun, line))):
+                yield {Hint(*noun.head[1:], text): value for text, value in odds.items()}
+
+    def hints(self, graph: Graph, line: str, draft: str) -> Iterator[Hint]:
+        """`draft` is the translation without the photo. A sense must beat each of its words."""
+        written = re.findall(rf"\w[\w-]{{{_SHORTEST_NOUN - 1},}}", draft)
+        if self.language == "de":
+            written = [word for word in written if not word.islower()]
+        for noun in self._nouns(graph):
+            senses, genders = self._senses(noun), self._genders(noun, line)
+            best = max(senses, key=senses.__getitem__, default="")
+            if folded(best) not in folded(draft):
+                rival = self._evidence(noun, written or [draft]).max()
+                if senses[best] > rival + _SENSE_MARGIN:
+                    yield Hint(*noun.head[1:], best)
+            if genders:
+                yield Hint(*noun.head[1:], max(genders, key=genders.__getitem__))

@@ -1,0 +1,28 @@
+"""What an English noun may mean. README.md has the sources and licences of the lists."""
+
+from functools import cache
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+LANGUAGES = ("de", "fr")
+_PLURALS = (("", ""), ("s", ""), ("es", ""), ("ies", "y"))
+
+
+@cache
+def entries(name: str) -> dict[str, list[str]]:
+    """One of the lists, by its first column."""
+    rows = (line.split("\t") for line in (FOLDER / f"{name}.tsv").read_text("utf-8").splitlines())
+    return {word: rest for word, *rest in rows}
+
+
+def senses(word: str, language: str) -> dict[str, float]:
+    """Its translations, each with the evidence that it needs: rare senses need more."""
+    listed = entries(language) if language in LANGUAGES else {}
+    forms = (word.removesuffix(end) + new for end, new in _PLURALS if word.endswith(end))
+    found = [listed[form] for form in forms if form in listed][::-1]
+    return {n: float(cost) for row in found for n, cost in zip(row[::2], row[1::2], strict=True)}
+
+
+def leaves_gender_open(word: str) -> bool:
+    """Whether it names one person, who may be a woman or a man."""
+    return word in entries("people")
