@@ -6,11 +6,14 @@ from pathlib import Path
 
 import pytest
 from conftest import TINY
+from test_hints import likeness, seeing
+from test_pretrained import folder_of, model_of  # noqa: F401
 
 from gmnmt.analysis.page import write_page
 from gmnmt.analysis.page_lines import Line, sampled_lines
 from gmnmt.analysis.page_photo import legend
-from gmnmt.analysis.photo_effect import account_of, effects_on
+from gmnmt.analysis.photo_effect import Effect, account_of, effects_on
+from gmnmt.hints import Hint
 from gmnmt.inference import Translator
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.held_out import open_split
@@ -83,9 +86,9 @@ def test_a_split_shows_lines_references_and_marked_words(trained, scenes, cli, b
     assert texts(browser, "dt") == ["With the photo", "Without a photo", "Reference"] * 2
     row = int(texts(browser, "h2")[0].split()[1]) - 1
     assert texts(browser, ".sentence")[0] == scenes.lines("val.en")[row]
-    seeing, blind, reference = texts(browser, "dd")[:3]
+    with_photo, blind, reference = texts(browser, "dd")[:3]
     assert reference == scenes.lines("val.de")[row]
-    before, after = zip(*word_changes(blind, seeing), strict=True)
+    before, after = zip(*word_changes(blind, with_photo), strict=True)
     assert texts(browser, "section:first-of-type dd mark") == [*after, *before]
 
 
@@ -121,6 +124,20 @@ def test_a_model_without_boxes_is_explained_by_its_gates(scenes, cli):
     page = Path("inspect.html").read_text()
     assert re.search(r"open widest for “\w+” \(0\.\d\d\)", page)
     assert "Alignment" not in page
+
+
+def test_a_model_that_follows_hints_is_explained_by_them(folder_of, monkeypatch, tmp_path):  # noqa: F811
+    monkeypatch.setattr(Engine, "_likeness", staticmethod(likeness))
+    engine = Engine(model_of(folder_of("t5"), trained=True, changes={"hints": True}))
+    text, tokenizer = "A dog runs. Look at the bat.", engine.model.tokenizer
+    lines = [Line(seeing(text, f"unclear {box}", tokenizer), None) for box in ("unclear", "animal")]
+    write_page(engine, lines, tmp_path / "page.html", "run")
+    hinted, plain = (tmp_path / "page.html").read_text().split("<section>")[1:]
+    assert "The photo says that “bat” is “Fledermaus”.</p>" in hinted
+    assert "bat⟦·Fledermaus⟧" in "".join(re.findall("<span>(.*?)</span>", hinted))
+    assert "The photo settled nothing" in plain
+    gendered = Effect(lines[0], "Ein Hund.", "Ein Hund.", [Hint(2, 5, "male")])
+    assert "“dog” is male. That changed no word. Gender is guessed" in account_of(engine, gendered)
 
 
 def test_each_of_overlapping_boxes_lights_its_own_phrase(show, typed, browser):

@@ -25,7 +25,7 @@ def _marked(text: str, spans: Iterable[Span]) -> str:
 
 
 def _versions(effect: Effect) -> Iterator[tuple[str, str]]:
-    line, seeing, blind = effect
+    line, seeing, blind, _ = effect
     if len(line.graph.nodes):
         yield "With the photo", _marked(seeing, (new for _, new in effect.changes))
     yield "Without a photo", _marked(blind, (old for old, _ in effect.changes))
@@ -38,12 +38,13 @@ def _section(engine: Engine, effect: Effect) -> str:
     badge = " <mark>changed by the photo</mark>" * bool(effect.changes)
     heading = f'<h2 id="line{line.number}">Line {line.number}{badge}</h2>' * bool(line.number)
     versions = "".join(f'<dt>{name}</dt><dd dir="auto">{t}</dd>' for name, t in _versions(effect))
+    inside = "".join(tables(engine, line.graph, effect.hints))
     return (
         f'<section>{heading}<div class="overview">{figure(line)}<div class="text">{sentence(line)}'
         f'<dl>{versions}</dl><p class="account">{escape(account_of(engine, effect))}</p>'
         f"{legend(line)}</div></div>"
         f"<details{'' if line.number else ' open'}><summary>Inside the model</summary>"
-        f'<div class="tables">{"".join(tables(engine, line.graph))}</div></details></section>'
+        f'<div class="tables">{inside}</div></details></section>'
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from gmnmt.analysis.traces import ALIKE_GATES, decoder_attention, word_gates
 from gmnmt.batch import collate
 from gmnmt.graph import Graph
-from gmnmt.hints import with_hints
+from gmnmt.hints import Hint, with_hints
 from gmnmt.inference.engine import Engine
 from gmnmt.text.moses import unescape
 from gmnmt.text.tokenizer import Tokenizer
@@ -48,11 +48,17 @@ def _spelt(tokenizer: Tokenizer, token: str) -> str:
 
 
 def _subwords(tokenizer: Tokenizer, graph: Graph) -> list[str]:
-    """As they were typed. A special token, which was not, goes by its name."""
-    return [
-        unescape(graph.text[start:stop]) or _spelt(tokenizer, tokenizer.source_tokens[token])
-        for token, (start, stop) in zip(graph.tokens.tolist(), graph.spans.tolist(), strict=True)
-    ]
+    """As typed. Special tokens and hints, which were not, go by their spelling."""
+    names, in_hint = [], False
+    for token, (start, stop) in zip(graph.tokens.tolist(), graph.spans.tolist(), strict=True):
+        if token == tokenizer.specials.pad:  # One stands on each side of a hint.
+            in_hint = not in_hint
+            names.append("⟦" if in_hint else "⟧")
+        elif in_hint or not stop:
+            names.append(_spelt(tokenizer, tokenizer.source_tokens[token]))
+        else:
+            names.append(unescape(graph.text[start:stop]))
+    return names
 
 
 def _table(title: str, source: Sequence[str], rows: Rows) -> str:
@@ -87,11 +93,9 @@ def _attention(engine: Engine, graph: Graph, target: list[int]) -> Rows:
     return [(names[n], [*map(_cell, row)]) for n, row in enumerate(weights)]
 
 
-def tables(engine: Engine, line: Graph) -> Iterator[str]:
+def tables(engine: Engine, line: Graph, hints: Sequence[Hint]) -> Iterator[str]:
     """For each of the line's sentences, as the model takes them one at a time."""
-    if engine.model.spec.model.hints:
-        [translation] = engine.translate([line], engine.rules())
-        line = with_hints(line, translation.hints, engine.model.tokenizer)
+    line = with_hints(line, hints, engine.model.tokenizer)
     for graph, start in zip(line.sentences(), [0, *line.cuts], strict=True):
         [[best, *_]] = engine.search([graph], engine.rules())
         first_box = 1 + sum(len(phrase.boxes) for phrase in line.phrases if phrase.stop <= start)

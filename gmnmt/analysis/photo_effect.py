@@ -9,6 +9,7 @@ import numpy as np
 from gmnmt.analysis.page_lines import Line
 from gmnmt.analysis.traces import ALIKE_GATES, word_gates
 from gmnmt.graph import Graph, Phrase
+from gmnmt.hints import FEMALE, MALE, Hint
 from gmnmt.inference.engine import Engine
 from gmnmt.text.changes import changed_spans
 from gmnmt.text.words import Span, words_of
@@ -21,6 +22,7 @@ class Effect(NamedTuple):
     line: Line
     with_photo: str
     without_photo: str
+    hints: Sequence[Hint]
 
     @property
     def changes(self) -> list[tuple[Span, Span]]:
@@ -28,9 +30,15 @@ class Effect(NamedTuple):
 
 
 def effects_on(engine: Engine, lines: Sequence[Line]) -> list[Effect]:
-    seeing = engine.best_lines([line.graph for line in lines])
-    blind = engine.best_lines([line.graph.without_photo() for line in lines])
-    return [*map(Effect, lines, seeing, blind)]
+    seeing = engine.translate([line.graph for line in lines], engine.model.spec.search)
+    if engine.model.spec.model.hints:  # It has made those without the photo on its way.
+        blind = [translation.without_photo or "" for translation in seeing]
+    else:
+        blind = engine.best_lines([line.graph.without_photo() for line in lines])
+    return [
+        Effect(line, translation.text, without_photo, translation.hints)
+        for line, translation, without_photo in zip(lines, seeing, blind, strict=True)
+    ]
 
 
 def _listed(items: Sequence[str]) -> str:
@@ -50,6 +58,21 @@ def _why_unused(engine: Engine, line: Line) -> str:
         "The photo went unused: this model sees only the boxes of a sentence's noun phrases, "
         "and none was found."
     )
+
+
+def _by_hints(effect: Effect) -> str:
+    if not effect.hints:
+        return "The photo settled nothing, so the translation is the one without it."
+    choices = [
+        f"“{effect.line.source(start, stop)}” is {text if text in (FEMALE, MALE) else f'“{text}”'}"
+        for start, stop, text in effect.hints
+    ]
+    account = f"The photo says that {_listed(choices)}."
+    if not effect.changes:
+        account += " That changed no word."
+    if any(hint.text in (FEMALE, MALE) for hint in effect.hints):
+        account += " Gender is guessed from appearance, and can be wrong."
+    return account
 
 
 def _without_boxes_of(left_out: Phrase, graph: Graph) -> Graph:
@@ -116,4 +139,6 @@ def account_of(engine: Engine, effect: Effect) -> str:
     graph = effect.line.graph
     if not len(graph.nodes):
         return _why_unused(engine, effect.line)
+    if engine.model.spec.model.hints:
+        return _by_hints(effect)
     return _by_phrases(engine, effect) if graph.boxes else _by_gates(engine, effect)
