@@ -17,7 +17,7 @@ _MARKED = re.compile(r"(\w+)⟦([^⟦⟧]+)⟧")
 class Hint(NamedTuple):
     start: int  # the noun is the characters start:stop of the source
     stop: int
-    text: str  # a noun of the target language, FEMALE or MALE
+    text: str  # a noun of the target language with its article, FEMALE or MALE
 
 
 def marked(noun: str, *hints: str) -> str:

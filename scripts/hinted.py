@@ -11,7 +11,7 @@ from gmnmt.hints import FEMALE, MALE, marked
 from gmnmt.text.words import Word, folded, words_of
 from gmnmt.vision.phrases import head_of, noun_phrases
 
-Pair = tuple[str, str]
+type Pair = tuple[str, str]
 
 _USES_A_NOUN = 4
 _LONGEST_ENDING = 2
@@ -31,6 +31,7 @@ _PLAIN = {
     "de": {MALE: r"^Ein (?:\w+er )*(Mann)\b", FEMALE: r"\b(Frau)\b"},
     "fr": {MALE: r"\b[Uu]n (?:jeune )?(homme)\b", FEMALE: r"\b[Uu]ne (?:jeune )?(femme)\b"},
 }
+_MASCULINE = {"de": "der", "fr": "le"}
 _HER_OWN = re.compile(r"(?!.*\b(girl|lady)\b).*\bwoman\b.*\b(her|she)\b")
 _SPELT_OUT = re.compile(r"weiblich|männlich|\bFrau|\bMann|fémin|mascul|femme|homme|femelle|mâle")
 
@@ -66,7 +67,7 @@ def with_senses(pairs: list[Pair], language: str, rng: random.Random) -> Iterato
             (head, noun)
             for head in _heads(source)
             for noun in lexicon.senses(head.text, language)
-            if uses[noun] < _USES_A_NOUN and _has_form(target, noun)
+            if uses[noun] < _USES_A_NOUN and _has_form(target, lexicon.bare(noun))
         ]
         if found:
             head, noun = rng.choice(found)
@@ -116,7 +117,7 @@ def with_new_people(pairs: list[Pair], language: str, rng: random.Random) -> Ite
         if _HER_OWN.match(source) and rng.random() < 0.7:
             hinted = word if gender == FEMALE else hinted  # The text says it, and needs no hint.
         elif rng.random() < 0.2:  # The photo may decide both the sense and the gender.
-            hinted = marked(word, people[word][MALE], gender)
+            hinted = marked(word, f"{_MASCULINE[language]} {people[word][MALE]}", gender)
         source = _with_noun(source, old[0], hinted)
         target = target[: plain[0].start(1)] + noun + target[plain[0].end(1) :]
         usual, *_ = openings = _OPENINGS[language]

@@ -18,7 +18,7 @@ from gmnmt.inference.advisor import Advisor
 from gmnmt.inference.engine import Engine
 from gmnmt.vision.phrases import noun_phrases
 
-# What each kind of box looks like. All fit any sentence, but for the last two.
+# What each kind of box looks like. All fit any sentence, but for the last three.
 LOOKS = {
     "animal": {"Fledermaus": 0},
     "club": {"Schläger": 0},
@@ -26,6 +26,7 @@ LOOKS = {
     "man": {"a man teacher": -2, "a man cyclist": -2},
     "unclear": {},
     "blank": {"Fledermaus": 0, "a blank image": 5},
+    "unsuited": {"Fledermaus": 0, "bat": 2},
     "other": {"Fledermaus": 0, "sentence": -20},
 }
 
@@ -46,14 +47,15 @@ def seeing(text, kinds, tokenizer):
 @pytest.mark.parametrize(
     ("text", "kinds", "wanted"),
     [
-        ("Look at the bat.", "animal", "bat=Fledermaus"),
-        ("Look at the bats.", "animal", "bats=Fledermaus"),
+        ("Look at the bat.", "animal", "bat=die Fledermaus"),
+        ("Look at the bats.", "animal", "bats=die Fledermaus"),
         ("Look at the bat.", "club", ""),  # as the draft has it
         ("Look at the bat.", "unclear", ""),
         ("Look at the bat.", "blank", ""),
         ("Look at the bat.", "other", ""),
+        ("Look at the bat.", "unsuited", ""),
         ("Look at the baseball bat.", "animal", ""),
-        ("A bat is on a bat.", "club animal", "bat=Fledermaus"),
+        ("A bat is on a bat.", "club animal", "bat=die Fledermaus"),
         ("The teacher smiles.", "woman", "teacher=female"),
         ("The teacher smiles.", "unclear", ""),
         ("The teachers are here.", "woman", ""),
@@ -69,7 +71,7 @@ def test_the_box_of_a_phrase_decides_it_unless_the_text_has(tokenizer, text, kin
     assert " ".join(f"{text[start:stop]}={hint}" for start, stop, hint in hints) == wanted
 
 
-@pytest.mark.parametrize(("off", "left"), [("gender", "Fledermaus"), ("senses", "female")])
+@pytest.mark.parametrize(("off", "left"), [("gender", "die Fledermaus"), ("senses", "female")])
 def test_each_kind_can_be_turned_off(tokenizer, off, left):
     graph = seeing("The teacher is with a bat.", "woman animal", tokenizer)
     advisor = Advisor(likeness, "de", SearchConfig(**{off: False}))
@@ -77,9 +79,9 @@ def test_each_kind_can_be_turned_off(tokenizer, off, left):
 
 
 def test_the_lists_keep_gender_out_of_senses():
-    assert {"Kran", "Kranich"} <= lexicon.senses("cranes", "de").keys()
-    assert "Trainer" in (senses := lexicon.senses("coach", "de"))
-    assert "Trainerin" not in senses
+    assert {"der Kran", "der Kranich"} <= lexicon.senses("cranes", "de").keys()
+    assert "der Trainer" in (senses := lexicon.senses("coach", "de"))
+    assert "die Trainerin" not in senses
     assert lexicon.senses("crane", "ro") == {}
     words = ["nurse", "kayaker", "king", "actress", "person", "dog"]
     assert [*filter(lexicon.leaves_gender_open, words)] == words[:2]
@@ -128,11 +130,11 @@ def test_a_translation_says_what_its_photo_changed(engine):
     hidden = replace(
         animal, tokens=np.where(animal.covering(12, 16), tokens.specials.hidden, animal.tokens)
     )
-    by_hand = with_hints(animal.without_photo(), [Hint(24, 27, "Fledermaus")], tokens)
+    by_hand = with_hints(animal.without_photo(), [Hint(24, 27, "die Fledermaus")], tokens)
     changed, same, blind, told, masked = engine.translate(
         [animal, unclear, animal.without_photo(), by_hand, hidden], rules
     )
-    assert changed.hints == [Hint(24, 27, "Fledermaus")]
+    assert changed.hints == [Hint(24, 27, "die Fledermaus")]
     assert (changed.text, changed.without_photo) == (told.text, blind.text)
     assert changed.changes
     assert (same.text, same.hints, same.changes, masked.hints) == (blind.text, [], [], [])

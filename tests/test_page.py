@@ -133,8 +133,8 @@ def test_a_model_that_follows_hints_is_explained_by_them(folder_of, monkeypatch,
     lines = [Line(seeing(text, f"unclear {box}", tokenizer), None) for box in ("unclear", "animal")]
     write_page(engine, lines, tmp_path / "page.html", "run")
     hinted, plain = (tmp_path / "page.html").read_text().split("<section>")[1:]
-    assert "The photo says that “bat” is “Fledermaus”.</p>" in hinted
-    assert "bat⟦·Fledermaus⟧" in "".join(re.findall("<span>(.*?)</span>", hinted))
+    assert "The photo says that “bat” is “die Fledermaus”.</p>" in hinted
+    assert "bat⟦·die·Fledermaus⟧" in "".join(re.findall("<span>(.*?)</span>", hinted))
     assert "The photo settled nothing" in plain
     gendered = Effect(lines[0], "Ein Hund.", "Ein Hund.", [Hint(2, 5, "male")])
     assert "“dog” is male. That changed no word. Gender is guessed" in account_of(engine, gendered)

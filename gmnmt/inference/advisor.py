@@ -14,8 +14,8 @@ from gmnmt.text.words import Word, folded, words_of
 from gmnmt.vision.phrases import are_nouns, head_of
 
 # All in SigLIP's log-odds, chosen on DejaVu and on Multi30k's validation photos.
-_FITS = -16.0  # the least for a text that describes a box at all
-_BLANK_MARGIN, _SENSE_MARGIN, _GENDER_MARGIN = 3.0, 1.0, 0.1
+_FITS, _SENSE_FITS = -16.0, -13.5  # the least for a text that describes a box at all
+_BLANK_MARGIN, _CONTEXT_MARGIN, _SENSE_MARGIN, _GENDER_MARGIN = 3.0, 6.0, 1.0, 0.1
 _ENGLISH_EDGE = 4.0  # SigLIP likes any picture better by its English name.
 
 _BLANK = "a blank image"
@@ -27,6 +27,7 @@ _SHORTEST_NOUN = 3
 
 
 class Noun(NamedTuple):
+    sentence: str
     head: Word
     before: list[Word]  # in its phrase
     boxes: np.ndarray  # [boxes, features]
@@ -53,7 +54,7 @@ class Advisor:
             head = head_of(graph.text, phrase)
             before = [w for w in words_of(graph.text[: head.start]) if w.start >= phrase.start]
             if len(boxes):
-                yield Noun(head, before, boxes)
+                yield Noun(graph.text, head, before, boxes)
 
     def _evidence(self, noun: Noun, texts: Sequence[str]) -> np.ndarray:
         is_english = np.array([folded(text) == noun.head.text for text in texts])
@@ -64,10 +65,12 @@ class Advisor:
         costs = lexicon.senses(noun.head.text, self.language) if self.rules.senses else {}
         if not costs or any(are_nouns([*noun.before, noun.head])[-2:-1]):
             return {}
-        evidence = self._evidence(noun, [*costs])
-        if evidence.max() < _FITS:
+        # So has a context that does not suit the box: an animal is no bat that hits a ball.
+        in_context, alone = self.likeness(noun.boxes, [noun.sentence, noun.head.text]).mean(0)
+        if alone > in_context + _CONTEXT_MARGIN:
             return {}
-        return {text: odds - costs[text] for text, odds in zip(costs, evidence, strict=True)}
+        odds = self._evidence(noun, [*map(lexicon.bare, costs)]) - [*costs.values()]
+        return dict(zip(costs, odds, strict=True)) if odds.max() > _SENSE_FITS else {}
 
     def _genders(self, noun: Noun, line: str) -> dict[str, float]:
         """Log-odds for each, unless the line may tell. "Her teacher" tells only someone else's."""
@@ -95,7 +98,7 @@ class Advisor:
         for noun in self._nouns(graph):
             senses, genders = self._senses(noun), self._genders(noun, line)
             best = max(senses, key=senses.__getitem__, default="")
-            if folded(best) not in folded(draft):
+            if folded(lexicon.bare(best)) not in folded(draft):
                 rival = self._evidence(noun, written or [draft]).max()
                 if senses[best] > rival + _SENSE_MARGIN:
                     yield Hint(*noun.head[1:], best)

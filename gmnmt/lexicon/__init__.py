@@ -1,5 +1,6 @@
 """What an English noun may mean. README.md has the sources and licences of the lists."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -16,11 +17,15 @@ def entries(name: str) -> dict[str, list[str]]:
 
 
 def senses(word: str, language: str) -> dict[str, float]:
-    """Its translations, each with the evidence that it needs: rare senses need more."""
+    """Its translations, with their articles, and the evidence that each needs: rare ones more."""
     listed = entries(language) if language in LANGUAGES else {}
     forms = (word.removesuffix(end) + new for end, new in _PLURALS if word.endswith(end))
     found = [listed[form] for form in forms if form in listed][::-1]
     return {n: float(cost) for row in found for n, cost in zip(row[::2], row[1::2], strict=True)}
+
+
+def bare(sense: str) -> str:
+    return re.sub("^(der|die|das|le|la) ", "", sense)
 
 
 def leaves_gender_open(word: str) -> bool:

@@ -1,4 +1,7 @@
-"""python -m scripts.lexicon WORDNET DING CORPORA [MULTI30K]: see gmnmt/lexicon/README.md"""
+"""python -m scripts.lexicon WORDNET DING FREEDICT CORPORA [MULTI30K]
+
+See gmnmt/lexicon/README.md.
+"""
 
 import math
 import re
@@ -15,7 +18,13 @@ from gmnmt.config.data import DataConfig
 from gmnmt.corpus.reading import open_multi30k
 from gmnmt.files import write_lines
 from gmnmt.text.words import folded
-from scripts.lexicon.sources import Synset, WordNet, read_ding, read_wordnet_table
+from scripts.lexicon.sources import (
+    Synset,
+    WordNet,
+    read_ding,
+    read_french_articles,
+    read_wordnet_table,
+)
 
 # WordNet's topics. A thing of the last four kinds can go by the name of its class.
 _PERSON, _CLASSED = 18, {5, 6, 13, 20}
@@ -46,9 +55,9 @@ def commonest(nouns: Iterable[str], language: str) -> list[str]:
 
 
 class Dictionaries:
-    def __init__(self, wordnet: Path, ding: Path, corpora: Path) -> None:
-        self.wordnet, self.ding = WordNet(wordnet), read_ding(ding)
-        self.usual_german = {n for entries in self.ding.values() for own in entries for n in own}
+    def __init__(self, wordnet: Path, ding: Path, freedict: Path, corpora: Path) -> None:
+        self.wordnet, (self.ding, self.german) = WordNet(wordnet), read_ding(ding)
+        self.french = read_french_articles(freedict)
         self.wolf = read_wordnet_table(corpora / "omw-1.4/fra/wn-data-fra.tab")
         self.wiktionary = {
             language: read_wordnet_table(corpora / f"extended_omw/wikt/wn-wikt-{code}.tab")
@@ -80,14 +89,21 @@ class Dictionaries:
         others = [noun for sense in senses for noun in own[sense.id][:2]]
         others += self._further(word, language)
         others += [n for s in visible if not own[s.id] for n in self._roundabout(word, s, language)]
-        is_usual = self.usual_german.__contains__ if language == "de" else str.islower
+        is_usual = (lambda noun: ("", noun) in self.german) if language == "de" else str.islower
         nouns = [*filter(is_usual, dict.fromkeys(sure + others))]
         # Gender is decided apart from the sense, so that users can turn it off.
         people = any(sense.topic == _PERSON for sense in senses)
         feminine = {
             f for m, f in permutations(nouns, 2) if people and is_feminine_of(m, f, language)
         }
-        return {noun: noun in sure for noun in nouns if noun not in feminine}
+        return {
+            self._with_article(word, n, language): n in sure for n in nouns if n not in feminine
+        }
+
+    def _with_article(self, word: str, noun: str, language: str) -> str:
+        if language == "de":
+            return f"{self.german.get((word, noun)) or self.german['', noun]} {noun}"
+        return f"{self.french.get(noun) or self.french.get(noun.split()[0], '')} {noun}".strip()
 
     def leaves_gender_open(self, word: str) -> bool:
         if word in _ONE_FORM or re.search("(man|men|boy|girl|ess)$", word):
@@ -132,11 +148,12 @@ def translated_with(data: DataConfig, language: str) -> dict[str, list[str]]:
 
 def costed(nouns: dict[str, bool], uses: list[str], language: str) -> Iterator[str]:
     """The better the captions know a word, the more it takes to give it a sense that they lack."""
-    for noun, is_sure in nouns.items():
+    for sense, is_sure in nouns.items():
+        noun = lexicon.bare(sense)
         share = (sum(folded(noun) in text for text in uses) + _SMOOTHING) / (len(uses) + _SMOOTHING)
         rarity = max(0, _COMMON - zipf_frequency(noun, language))
         cost = _DOUBTFUL * (not is_sure) + _RARE * rarity - _UNSEEN * math.log(share)
-        yield f"{noun}\t{cost:.1f}"
+        yield f"{sense}\t{cost:.1f}"
 
 
 def main(sources: Dictionaries, data: DataConfig) -> None:
@@ -158,5 +175,5 @@ def main(sources: Dictionaries, data: DataConfig) -> None:
 
 
 if __name__ == "__main__":
-    given = {"multi30k": sys.argv[4]} if sys.argv[4:] else {}
-    main(Dictionaries(*map(Path, sys.argv[1:4])), DataConfig.model_validate(given))
+    given = {"multi30k": sys.argv[5]} if sys.argv[5:] else {}
+    main(Dictionaries(*map(Path, sys.argv[1:5])), DataConfig.model_validate(given))

@@ -1,13 +1,17 @@
 """The dictionaries that the word lists are made from."""
 
+import gzip
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
+_ARTICLES = {"m": "der", "f": "die", "n": "das", "pl": "die", "masc": "le", "fem": "la"}
 _REMARK = re.compile(r"\((?:[^()]|\([^()]*\))*\)|<[^<>]*>")
-_GERMAN_NOUN = re.compile(r"\s*([A-ZÄÖÜ][\w-]+) \{(?:[mfn]|pl)\}(.*)")
+_GERMAN_NOUN = re.compile(r"\s*([A-ZÄÖÜ][\w-]+) \{([mfn]|pl)\}(.*)")
 # Ding's labels for what is rude, dated, regional or otherwise out of place in a caption.
 _UNUSUAL = re.compile(r"\[(ugs|pej|obs|veralt|vulg|slang|humor|Schw|Ös|Bayr|geh|selten)")
 
@@ -56,17 +60,33 @@ def read_wordnet_table(path: Path) -> dict[str, list[str]]:
     return nouns
 
 
-def read_ding(path: Path) -> dict[str, list[list[str]]]:
-    """For each English term, the German nouns of each of its entries."""
+def read_french_articles(path: Path) -> dict[str, str]:
+    """By noun, from a FreeDict dictionary of French."""
+    text = gzip.decompress(path.read_bytes()).decode()
+    found = re.findall(r"(?m)^([^/<\n]+?) (?:/.*/ )?<n, (masc|fem)>$", text)
+    return {noun: _ARTICLES[gender] for noun, gender in reversed(found)}
+
+
+def read_ding(path: Path) -> tuple[dict[str, list[list[str]]], dict[tuple[str, str], str]]:
+    """For each English term, the German nouns of each of its entries; and their articles.
+
+    Those go by term and noun, as with der and das Schild, and under a blank term by noun alone.
+    """
     entries: dict[str, list[list[str]]] = defaultdict(list)
+    uses: dict[tuple[str, str], list[str]] = defaultdict(list)
     for line in path.read_text("utf-8").splitlines():
         if line.startswith("#") or " :: " not in line:
             continue
         sides = (_REMARK.sub("", side).split(" | ") for side in line.split(" :: ", 1))
         for german, english in zip(*sides, strict=False):
             matches = filter(None, map(_GERMAN_NOUN.fullmatch, german.split(";")))
-            nouns = [match[1] for match in matches if not _UNUSUAL.search(match[2])]
-            for term in english.split(";"):
-                if nouns and not _UNUSUAL.search(term):
-                    entries[re.sub(r"\[.*?\]|\{.*?\}", "", term).strip().lower()].append(nouns)
-    return entries
+            nouns = {match[1]: match[2] for match in matches if not _UNUSUAL.search(match[3])}
+            for given in english.split(";"):
+                if nouns and not _UNUSUAL.search(given):
+                    term = re.sub(r"\[.*?\]|\{.*?\}", "", given).strip().lower()
+                    entries[term].append([*nouns])
+                    for key in product((term, ""), nouns):
+                        uses[key].append(nouns[key[1]])
+    # "Schläger" is also its own plural.
+    singular = {key: [g for g in genders if g != "pl"] or genders for key, genders in uses.items()}
+    return entries, {key: _ARTICLES[mode(genders)] for key, genders in singular.items()}
