@@ -79,6 +79,13 @@ def may_be_same(first: str, second: str) -> bool:
     return short == long or (short not in PINS and long.startswith(f"{short}@"))
 
 
+def cache_folder(kind: str) -> Path:
+    """For what is slow to make from a download. It may be deleted at any time."""
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
+    return Path(HF_ASSETS_CACHE, "gmnmt", kind)
+
+
 @dataclass(frozen=True)
 class Pretrained:
     """Loads the parts of one model. Each part's files are downloaded only if they are missing."""

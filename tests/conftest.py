@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
+from gmnmt import hub
 from gmnmt.cli import main
 from gmnmt.config_files import load_config
 from gmnmt.corpus.scenes import draw_scenes
@@ -165,3 +166,11 @@ def shell(request, cli):
 @pytest.fixture
 def make(cli):
     return Make(cli)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    """Tiny models must not push the user's own out of the cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hub, "cache_folder", tmp_path_factory.mktemp("cache").joinpath)
+        yield

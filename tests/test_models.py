@@ -82,7 +82,8 @@ def test_rotary_scores_depend_on_distance_alone():
     rotary, (query, key) = Rotary(small_config(heads=2)), torch.randn(2, 8)
 
     def score(here, there):
-        return float(rotary(here, query)(query) @ rotary(there, key)(key))
+        first, second = (rotary(torch.tensor([[place]]), query) for place in (here, there))
+        return float((first(query) * second(key)).sum())
 
     assert score(3, 3) == pytest.approx(float(query @ key), abs=1e-4)
     assert score(5, 2) == pytest.approx(score(43, 40), abs=1e-4)

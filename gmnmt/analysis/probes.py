@@ -1,7 +1,7 @@
 """Does a model use the photo? Incongruent decoding, awareness, gates and masking."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
@@ -46,11 +46,20 @@ _GATE_WORDS, _GATE_WORD_USES = 10, 5
 
 
 class Probe:
-    """Everything is measured on the sentences that have visual nodes and a reference."""
+    """Everything is measured on the sentences that have visual nodes and a reference.
+
+    An int8 engine cannot be looked into, so its gates are read from the one `as_written` gives.
+    """
 
     def __init__(
-        self, engine: Engine, dataset: Dataset, shuffles: int = 5, keys: KeyFiles | None = None
+        self,
+        engine: Engine,
+        dataset: Dataset,
+        shuffles: int = 5,
+        keys: KeyFiles | None = None,
+        as_written: Callable[[], Engine] | None = None,
     ) -> None:
+        self._as_written = as_written or (lambda: engine)
         self.engine, self.dataset, self.tokenized = engine, dataset, dataset.tokenized
         self.source_language, self.language = engine.model.tokenizer.languages
         ids, references = dataset.photo_ids, dataset.references
@@ -136,7 +145,9 @@ class Probe:
         return {"gain": round(float(gains.mean()), 4), "p": round(p, 4)}
 
     def gates(self) -> dict[str, Any]:
-        traced = [word_gates(self.engine, graph) for graph in self.graphs]
+        if self.captioning or self.engine.model.spec.model.hints:
+            return {}
+        traced = [*map(partial(word_gates, self._as_written()), self.graphs)]
         if not len(traced[0]):
             return {}
         by_word: dict[str, list[float]] = defaultdict(list)
@@ -156,7 +167,7 @@ class Probe:
         for name, config in _MASKS.items() if self.source_language == "en" else ():
             masker = Masker(config, mask_id)
             if any(hidden := [masker.choose(graph, self.rng) for graph in self.graphs]):
-                masked[name] = [*map(masker.hide, self.graphs, hidden)], hidden
+                masked[name] = [*map(masker.hide, self.graphs, hidden, strict=True)], hidden
         detected = [n for n, row in enumerate(self.rows) if self.dataset.rows[row].detected]
         if detected and not self.dataset.config.data.control:
             viewer = Viewer(self.engine)
@@ -188,7 +199,8 @@ class Probe:
 
     def _accuracy(self, name: str, outputs: list[list[str]], keys: list[Key]) -> dict[str, Any]:
         counts = [
-            np.array([[*map(count_right, run, keys)], [*map(len, keys)]]).T for run in outputs
+            np.array([[*map(count_right, run, keys, strict=True)], [*map(len, keys)]]).T
+            for run in outputs
         ]
         sums = by_photo(self._keep_gain(name, counts, "share").counts, self.photos)
         right, wrong, words = sums[:, 0, 0], sums[:, 1:, 0].mean(1), sums[:, 0, 1]
@@ -229,7 +241,7 @@ class Probe:
             "incongruent": self.incongruent(),
             "bleu_gain": self._bleu_gain("", *self._whole),
             "awareness": self.awareness(self.graphs),
-            "gates": {} if self.captioning else self.gates(),
+            "gates": self.gates(),
             "masking": masking,
         }
         return {**report, "verdict": verdict(report)}

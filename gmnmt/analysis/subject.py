@@ -16,17 +16,17 @@ from gmnmt.config_files import Request, read_request
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.reading import DATA_FOLDER, read_corpus
 from gmnmt.errors import InputError
-from gmnmt.fast.frozen import merge_adapters
 from gmnmt.files import code_digest, digest, read_json, read_lines, write_json
 from gmnmt.hardware import choose_device
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.held_out import apply_changes, open_split
+from gmnmt.inference.loading import freeze
 from gmnmt.plugins import require_allowed
 from gmnmt.runs.folder import RunFolder
 from gmnmt.runs.model import Model
 from gmnmt.runs.unused_settings import unused_in
 
-Cells = dict[str, Tally | str]  # by column
+type Cells = dict[str, Tally | str]  # by column
 _NO_PHOTOS = dict.fromkeys(("data.images", "data.entities", "data.features", "data.control"))
 
 
@@ -59,7 +59,7 @@ class Subject:
         # Those that were trained: no frozen base, and no statistics kept in buffers.
         stored = model.network.stored().values()
         self.parameters = sum(w.numel() for w in stored if isinstance(w, nn.Parameter))
-        merge_adapters(model.network)
+        freeze(model, choose_device(device))
         rest = {key: value for key, value in changes.items() if key != "data.target"}
         engine = Engine(model).into(changes.get("data.target"))
         self.engine, self._changes = apply_changes(engine, rest, has_split=True)

@@ -19,7 +19,7 @@ _LAYOUT = {
 }
 
 
-def _open_table(args: Namespace) -> "tuple[Table, TableConfig] | None":
+def _open_table(args: Namespace) -> tuple[Table, TableConfig] | None:
     from gmnmt.config.data import TableConfig
     from gmnmt.config_files import validate
     from gmnmt.corpus.tables import Table, format_of
@@ -137,7 +137,11 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--beam", type=int, metavar="N", help="1 is greedy (default: the model's)")
     parser.add_argument("--nbest", type=int, metavar="N", help="print line number, score and text")
     parser.add_argument("--batch-size", type=int, metavar="N", help="sentences at once")
-    parser.add_argument("--precision", choices=("fp32", "bf16", "auto"), default="fp32")
+    parser.add_argument(
+        "--precision",
+        choices=("fp32", "bf16", "auto", "int8"),
+        help="default: int8 for a pretrained model on a CPU, else fp32",
+    )
     parser.add_argument(
         "--tokenized", action="store_true", help="both sides are like Multi30k's lc.norm.tok files"
     )

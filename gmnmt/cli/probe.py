@@ -109,7 +109,7 @@ def _probe_cases(args: Namespace) -> dict[str, Any]:
     from gmnmt.inference.engine import Engine
     from gmnmt.inference.held_out import apply_changes
 
-    engine = Engine.load(args.model, "translation", args.device).into(args.to)
+    engine = Engine.load(args.model, "translation", args.device, None).into(args.to)
     engine, changes = apply_changes(engine, parse_overrides(args.set), bool(args.gender))
     languages = engine.model.tokenizer.languages
     if args.gender:
@@ -126,9 +126,10 @@ def _probe_split(args: Namespace) -> dict[str, Any]:
     from gmnmt.analysis.keys import find_keys
     from gmnmt.analysis.probes import Probe
 
-    engine, open_split = options.load_engine(args)
+    engine, open_split = options.load_engine(args, precision=None)
     keys = args.keys and find_keys(args.keys, args.split, *engine.model.tokenizer.languages)
-    return Probe(engine, open_split(), args.shuffles, keys).report()
+    probe = Probe(engine, open_split(), args.shuffles, keys, lambda: options.load_engine(args)[0])
+    return probe.report()
 
 
 def probe(args: Namespace) -> None:

@@ -10,11 +10,12 @@ from gmnmt.batch import Batch, collate
 from gmnmt.config import ModelConfig
 from gmnmt.constants import Specials
 from gmnmt.fast import kernels, packing
+from gmnmt.fast.int8 import Int8Model
 from gmnmt.graph import Graph
 from gmnmt.models.captioning import CaptionModel
 from gmnmt.models.gated_fusion import GatedFusion
 from gmnmt.models.graph_encoder import GraphEncoder, TextEncoder
-from gmnmt.models.network import M, twin_of
+from gmnmt.models.network import twin_of
 from gmnmt.models.selective_attention import SelectiveAttention
 from gmnmt.models.translation import TranslationModel
 
@@ -23,7 +24,7 @@ _ENCODERS = (GraphEncoder, TextEncoder, GatedFusion, SelectiveAttention)
 # These keep nothing from one call to the next, and draw no random numbers of their own.
 _STOCK = (
     *(nn.Linear, nn.Embedding, nn.LayerNorm, nn.Dropout, nn.ReLU, nn.Sigmoid, nn.Softmax),
-    *(nn.Identity, nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.RMSNorm),
+    *(nn.Identity, nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.RMSNorm, Int8Model),
 )
 
 
@@ -46,7 +47,7 @@ def can_record(network: nn.Module, config: ModelConfig) -> bool:
     return config.task == "translation" and config.exchange != "full" and not has_lead
 
 
-def accelerated(network: M) -> M:
+def accelerated[M: nn.Module](network: M) -> M:
     """A twin that shares the network's weights, and computes the same with faster kernels."""
     twin = twin_of(network)
     for module in twin.modules():

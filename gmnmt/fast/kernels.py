@@ -101,7 +101,7 @@ def _attend(module: Attend, queries: Tensor, keys: Tensor, values: Tensor, mask:
     return join_heads(mixed.unflatten(0, queries.shape[:2]))
 
 
-def _add_positions(module: PositionalEncoding, vectors: Tensor, positions: Tensor | int) -> Tensor:
+def _add_positions(module: PositionalEncoding, vectors: Tensor, positions: Tensor) -> Tensor:
     """From here on the states have the products' type, which saves a cast in each layer."""
     return PositionalEncoding.forward(module, vectors, positions).to(compute_dtype(vectors))
 

@@ -11,20 +11,19 @@ import numpy as np
 import torch
 
 from gmnmt import fast
-from gmnmt.config import Precision, SearchConfig
+from gmnmt.config import SearchConfig
 from gmnmt.config_files import validate
 from gmnmt.corpus.batching import token_batches
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.errors import InputError
-from gmnmt.fast import frozen
 from gmnmt.fast.cores import map_on_cores, worker_count
 from gmnmt.graph import Graph
-from gmnmt.hardware import autocast, choose_device, choose_dtype
+from gmnmt.hardware import autocast, choose_device
 from gmnmt.hints import with_hints
 from gmnmt.inference.advisor import Advisor
 from gmnmt.inference.hinting import Hinting
+from gmnmt.inference.loading import SearchPrecision, load_for_search
 from gmnmt.inference.translation import Translation
-from gmnmt.runs.built_in import PACKAGED, find_model
 from gmnmt.runs.model import Model
 from gmnmt.search import Hypothesis, search
 from gmnmt.text.pretrained import into
@@ -37,7 +36,7 @@ _WORTH_SHARING = 32
 # Rescoring holds the probabilities of all a target's tokens at once, as a wide beam would.
 _RESCORING_BEAM = _TYPICAL_LENGTH
 
-Graphs = Dataset | Sequence[Graph]
+type Graphs = Dataset | Sequence[Graph]
 
 
 def _outlines(graphs: Graphs) -> Sequence[Graph]:
@@ -47,14 +46,6 @@ def _outlines(graphs: Graphs) -> Sequence[Graph]:
 
 def _lengths(graphs: Sequence[Graph]) -> np.ndarray:
     return np.array([len(graph.tokens) for graph in graphs], int)
-
-
-def _packaged(device: torch.device) -> Model:
-    try:
-        return Model.load(PACKAGED, device)
-    except InputError as error:
-        other = '--model small, or Translator.load("small")'
-        raise InputError(f"{error}; or use the small model, which is offline: {other}") from error
 
 
 @dataclass(frozen=True)
@@ -69,21 +60,15 @@ class Engine:
         folders: Sequence[str | Path],
         task: str | None = None,
         device: str = "auto",
-        precision: Precision = "fp32",
+        precision: SearchPrecision = "fp32",
         batch_size: int | None = None,
     ) -> Self:
         """One model, an ensemble of several, or with none the packaged one."""
         if batch_size is not None and batch_size < 1:
             raise InputError("the batch size must be at least 1")
-        place = choose_device(device)
-        model = (
-            Model.load_ensemble([*map(find_model, folders)], place) if folders else _packaged(place)
-        )
+        model, dtype = load_for_search(folders, choose_device(device), precision)
         if task and model.spec.model.task != task:
             raise InputError(f"this needs a model for {task}, not for {model.spec.model.task}")
-        dtype = choose_dtype(precision, place)
-        frozen.merge_adapters(model.network)
-        frozen.narrow(model.network, dtype)
         return cls(model, batch_size, dtype)
 
     def into(self, language: str | None) -> Self:
@@ -108,7 +93,7 @@ class Engine:
 
     @property
     def device(self) -> torch.device:
-        return torch.device(next(self.model.network.parameters()).device)
+        return torch.device(next(self.model.network.parameters(), torch.empty(0)).device)
 
     @cached_property
     def _network(self) -> Any:
@@ -189,7 +174,7 @@ class Engine:
         sentences = [sentence for *_, sentence in places]
         found = self._search(fetch, _lengths(sentences), rules)
         written = partial(Translation.of_sentence, tokenizer, rules)
-        parts = [*map(written, sentences, found)]
+        parts = [*map(written, sentences, found, strict=True)]
         if self.model.spec.model.hints:
             hinting, hinted = self.hinting(rules), {}
             for place, (row, *_) in enumerate(places):
@@ -204,7 +189,7 @@ class Engine:
         for (row, *_), part in zip(places, parts, strict=True):
             lines[row].append(part)
         joined = partial(Translation.of_line, tokenizer.languages[1], rules.nbest)
-        return [*map(joined, outlines, lines)]
+        return [*map(joined, outlines, lines, strict=True)]
 
     def best_lines(
         self, graphs: Graphs, rules: SearchConfig | None = None, tokenized: bool | None = None

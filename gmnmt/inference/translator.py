@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from gmnmt.config import Precision
 from gmnmt.constants import MAX_SENTENCE_SUBWORDS
 from gmnmt.errors import InputError, LineError
 from gmnmt.graph import Graph
 from gmnmt.inference.engine import Engine
 from gmnmt.inference.lines import checked, read_graphs
+from gmnmt.inference.loading import SearchPrecision
 from gmnmt.inference.translation import Translation, report_warnings
 from gmnmt.inference.viewer import Viewer
 from gmnmt.text.pretrained import beside
@@ -21,8 +21,8 @@ from gmnmt.text.tokenizer import Tokenizer
 from gmnmt.vision.photos import Photo
 from gmnmt.vision.phrases import GivenBoxes
 
-Photos = Sequence["Photo | None"] | None
-Phrases = Sequence[GivenBoxes | None] | None
+type Photos = Sequence[Photo | None] | None
+type Phrases = Sequence[GivenBoxes | None] | None
 
 
 def _require_one_each(count: int, **lists: object) -> None:
@@ -44,7 +44,7 @@ class Translator:
         cls,
         *folders: str | Path,
         device: str = "auto",
-        precision: Precision = "fp32",
+        precision: SearchPrecision = None,
         batch_size: int | None = None,
         to: str | None = None,
         gender: bool = True,
@@ -115,7 +115,9 @@ class Translator:
                 )
         rows, spec = self.engine.log_probs(graphs, targets), self.engine.model.spec
         if spec.model.hints:
-            rows = [*map(self.engine.hinting(spec.search).mixed, graphs, targets, rows)]
+            rows = [
+                *map(self.engine.hinting(spec.search).mixed, graphs, targets, rows, strict=True)
+            ]
         return [float(row.mean()) for row in rows]
 
     @cached_property

@@ -1,6 +1,6 @@
 """Multi-head attention. A mask is [rows, queries or 1, keys], and true where a query may look."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -10,16 +10,14 @@ from gmnmt.models.layers import Linear, Residual
 from gmnmt.models.rotary import Turn
 
 # Takes a step's keys and values, and gives those of all steps so far.
-Remember = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+type Remember = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 # Finite, so that a query that may look nowhere gives no NaN.
 MASKED = -1e9
 
 
 def split_heads(x: Tensor, heads: int, parts: int = 1) -> Tensor:
     """[rows, length, parts · size] to [parts, rows, heads, length, size / heads]"""
-    rows, length, size = x.shape
-    split = x.view(rows, length, parts, heads, size // parts // heads)
-    return split.permute(2, 0, 3, 1, 4).contiguous()
+    return x.unflatten(2, (parts, heads, -1)).permute(2, 0, 3, 1, 4).contiguous()
 
 
 def join_heads(x: Tensor) -> Tensor:
@@ -98,10 +96,10 @@ class CrossAttention(nn.Module):
         self.output = Linear(config.size, config.size)
         self.residual = Residual(config)
 
-    def keys_and_values(self, memory: Tensor) -> Tensor:
-        return split_heads(self.project(memory), self.heads, 2)
+    def keys_and_values(self, memory: Tensor) -> Sequence[Tensor]:
+        return split_heads(self.project(memory), self.heads, 2).unbind()
 
-    def forward(self, y: Tensor, keys_and_values: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, y: Tensor, keys_and_values: Sequence[Tensor], mask: Tensor) -> Tensor:
         queries = split_heads(self.query(self.residual.read(y)), self.heads).squeeze(0)
-        mixed = self.attend(queries, *keys_and_values.unbind(), mask)
+        mixed = self.attend(queries, *keys_and_values, mask)
         return self.residual.add(y, self.output(mixed))

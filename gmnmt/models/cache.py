@@ -1,62 +1,66 @@
 """The keys and values that a Transformer decoder keeps while searching."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from gmnmt.search import rank_in_group
+# Takes a Step's tensors, and gives log-probabilities and then the step's `present`.
+type Advance = Callable[..., Sequence[Tensor]]
 
-_FIRST_CAPACITY = 64
-# Dropping finished sentences copies the cache, so it waits until this share is still live.
-_COMPACT_BELOW = 0.75
+
+class Step:
+    """One more token for each hypothesis. It is made of tensors alone, and so can be exported."""
+
+    def __init__(
+        self,
+        tokens: Tensor,  # [hypotheses, 1]
+        positions: Tensor,  # [hypotheses, 1]
+        offsets: Tensor,  # [hypotheses, 1, tokens so far] their positions less this one's
+        parents: Tensor,  # [hypotheses] rows of the past
+        sentences: Tensor,  # [hypotheses] rows of the memory
+        memory_mask: Tensor,  # [sentences, 1, source length]
+        *cached: Tensor,  # [rows, heads, length, head size] keys and values by layer, twice
+    ) -> None:
+        self.tokens, self.positions, self.offsets = tokens, positions, offsets
+        self.mask, self.memory_mask = offsets <= 0, memory_mask.index_select(0, sentences)
+        self._parents, self._sentences = parents, sentences
+        self._memory, self._past = cached[: len(cached) // 2], cached[len(cached) // 2 :]
+        self.present: list[Tensor] = []
+
+    def memory(self, layer: int) -> list[Tensor]:
+        return [own.index_select(0, self._sentences) for own in self._memory[2 * layer :][:2]]
+
+    def remember(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Cache the next layer's keys and values, and return all of that layer's so far."""
+        for new in (keys, values):
+            old = self._past[len(self.present)].index_select(0, self._parents)
+            self.present.append(torch.cat([old, new], 2))
+        return self.present[-2], self.present[-1]
 
 
 class DecoderState:
-    """A sentence's hypotheses form a tree, and share one cache that only grows.
+    """A row for each live hypothesis, so that none is computed in vain."""
 
-    Each hypothesis attends to the cache entries of its own ancestors. Choosing hypotheses
-    therefore moves a small mask, never the keys and values.
-    """
-
-    def __init__(self, memory: list[Tensor], memory_mask: Tensor) -> None:
-        self.memory = memory  # for each layer, [2, sentences, heads, source length, head size]
-        self.memory_mask = memory_mask  # [sentences, 1, source length]
-        _, sentences, heads, _, head_size = memory[0].shape
-        self.cache = [m.new_empty(2, sentences, heads, _FIRST_CAPACITY, head_size) for m in memory]
-        self.sentence = np.arange(sentences)  # [hypotheses]
-        self.ancestors = np.zeros((sentences, 0), bool)  # [hypotheses, cache entries]
-        self.position = 0
+    def __init__(self, memory: Sequence[Tensor], owners: Tensor) -> None:
+        self._memory, self._memory_mask = memory, owners[:, None] >= 0
+        self._past = [own[:, :, :0] for own in memory]
+        self._sentences = self._parents = np.arange(len(owners))
 
     def select(self, rows: np.ndarray) -> None:
-        self.sentence, self.ancestors = self.sentence[rows], self.ancestors[rows]
-        if len(self.memory_mask) == 1:
-            return
-        live, renumbered = np.unique(self.sentence, return_inverse=True)
-        if len(live) <= _COMPACT_BELOW * len(self.memory_mask):
-            kept = torch.from_numpy(live).to(self.memory_mask.device)
-            self.sentence, self.memory_mask = renumbered, self.memory_mask[kept]
-            self.memory = [layer.index_select(1, kept) for layer in self.memory]
-            self.cache = [layer.index_select(1, kept) for layer in self.cache]
+        self._sentences, self._parents = self._sentences[rows], self._parents[rows]
 
-    def advance(self) -> tuple[np.ndarray, np.ndarray]:
-        """Give each hypothesis a cache entry, and a place in a [sentences, width] grid.
+    def inputs(self, tokens: np.ndarray) -> list[Tensor]:
+        """Those of the next Step."""
+        count, position = len(tokens), self._past[0].shape[2]
+        offsets = np.arange(-position, 1)[None, None].repeat(count, 0)
+        places = np.full((count, 1), position), offsets, self._parents, self._sentences
+        device = self._memory_mask.device
+        moved = [torch.from_numpy(array).to(device) for array in (tokens[:, None], *places)]
+        return [*moved, self._memory_mask, *self._memory, *self._past]
 
-        Returns the flat places, and the grid's [sentences, width, cache entries] mask.
-        """
-        column = rank_in_group(self.sentence)
-        width = column.max() + 1
-        self.ancestors = np.concatenate([self.ancestors, column[:, None] == np.arange(width)], 1)
-        entries = self.ancestors.shape[1]
-        if entries > self.cache[0].shape[3]:
-            self.cache = [torch.cat([layer, layer], 3) for layer in self.cache]
-        mask = np.zeros((len(self.memory_mask), width, entries), bool)
-        mask[self.sentence, column] = self.ancestors
-        self.position += 1
-        return self.sentence * width + column, mask
-
-    def remember(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Cache this step's keys and values, and return all so far."""
-        all_keys, all_values = self.cache[layer].narrow(3, 0, self.ancestors.shape[1]).unbind()
-        all_keys[:, :, -keys.shape[2] :] = keys
-        all_values[:, :, -keys.shape[2] :] = values
-        return all_keys, all_values
+    def step(self, advance: Advance, tokens: np.ndarray) -> Tensor:
+        log_probs, *self._past = advance(*self.inputs(tokens))
+        self._parents = np.arange(len(tokens))
+        return log_probs

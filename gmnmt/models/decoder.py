@@ -1,15 +1,15 @@
 """The Transformer decoder."""
 
-from functools import partial
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from gmnmt.batch import Tokens, same_sentence
 from gmnmt.config import ModelConfig
 from gmnmt.models.attention import CrossAttention, Remember, SelfAttention
-from gmnmt.models.cache import DecoderState
+from gmnmt.models.cache import DecoderState, Step
 from gmnmt.models.layers import FeedForward, final_norm
 from gmnmt.models.network import Memory
 from gmnmt.models.rotary import Rotary, Turn
@@ -27,7 +27,7 @@ class DecoderLayer(nn.Module):
         y: Tensor,
         mask: Tensor,
         turn: Turn | None,
-        memory: Tensor,
+        memory: Sequence[Tensor],
         memory_mask: Tensor,
         remember: Remember | None = None,
     ) -> Tensor:
@@ -43,7 +43,7 @@ class TransformerDecoder(nn.Module):
         self.norm = final_norm(config)
         self.rotary = Rotary(config) if config.rotary else None
 
-    def _project(self, memory: Memory) -> list[Tensor]:
+    def _project(self, memory: Memory) -> list[Sequence[Tensor]]:
         return [layer.cross_attention.keys_and_values(memory.states) for layer in self.layers]
 
     def forward(self, y: Tensor, target: Tokens, memory: Memory) -> Tensor:
@@ -56,15 +56,11 @@ class TransformerDecoder(nn.Module):
         return self.norm(y)
 
     def start(self, memory: Memory) -> DecoderState:
-        return DecoderState(self._project(memory), memory.owners[:, None] >= 0)
+        return DecoderState([*chain(*self._project(memory))], memory.owners)
 
-    def step(self, y: Tensor, state: DecoderState) -> Tensor:
-        """Decode one embedded token for each hypothesis, [hypotheses, size]."""
-        turn = self.rotary(state.position, y) if self.rotary else None
-        places, mask = (torch.from_numpy(array).to(y.device) for array in state.advance())
-        sentences, width, _ = mask.shape
-        y = y.new_zeros(sentences * width, y.shape[1]).index_copy_(0, places, y)
-        y = y.view(sentences, width, -1)
+    def step(self, y: Tensor, step: Step) -> Tensor:
+        """Decode one embedded token for each hypothesis, [hypotheses, 1, size]."""
+        turn = self.rotary(step.positions, y) if self.rotary else None
         for n, layer in enumerate(self.layers):
-            y = layer(y, mask, turn, state.memory[n], state.memory_mask, partial(state.remember, n))
-        return self.norm(y).flatten(0, 1).index_select(0, places)
+            y = layer(y, step.mask, turn, step.memory(n), step.memory_mask, step.remember)
+        return self.norm(y)

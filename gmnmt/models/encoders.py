@@ -12,7 +12,7 @@ from gmnmt.models.gated_fusion import GatedFusion
 from gmnmt.models.graph_encoder import GraphEncoder, TextEncoder
 from gmnmt.models.selective_attention import SelectiveAttention
 
-Encoder = tuple[Callable[..., nn.Module], View | None]  # and what it takes as visual nodes
+type Encoder = tuple[Callable[..., nn.Module], View | None]  # and what it takes as visual nodes
 ENCODERS: dict[str, Encoder] = {
     "text": (TextEncoder, None),
     "graph": (GraphEncoder, "boxes"),

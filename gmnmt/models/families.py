@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from gmnmt.errors import InputError
 from gmnmt.models.transformer import Attention, Ends, FeedForward, Layer, Stack
-from gmnmt.text.pretrained import FAMILIES, translator_files
+from gmnmt.text.base_subwords import FAMILIES, translator_files
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,

@@ -43,7 +43,7 @@ class GatedMessages(nn.Module):
         asked = self.receiver(receivers.flatten(0, 1))
         gates = self.gate(asked.index_select(0, i) + self.sender(senders).index_select(0, j))
         messages = (gates * senders.index_select(0, j)).to(asked.dtype)
-        return torch.zeros_like(asked).index_add_(0, i, messages).view(receivers.shape)
+        return torch.zeros_like(asked).index_add_(0, i, messages).view_as(receivers)
 
 
 class Modality(nn.Module):

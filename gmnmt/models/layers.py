@@ -45,7 +45,7 @@ class PositionalEncoding(nn.Module):
         table = sinusoids(torch.arange(MAX_POSITIONS), size)
         self.register_buffer("table", table, persistent=False)
 
-    def forward(self, vectors: Tensor, positions: Tensor | int) -> Tensor:
+    def forward(self, vectors: Tensor, positions: Tensor) -> Tensor:
         return add_positions(vectors, self.table[positions])
 
 

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch.nn.functional as F
@@ -13,10 +13,8 @@ from torch import Tensor, nn
 from gmnmt.batch import Batch
 from gmnmt.search import State
 
-M = TypeVar("M", bound=nn.Module)
 
-
-def twin_of(module: M) -> M:
+def twin_of[M: nn.Module](module: M) -> M:
     """A copy whose parts can be changed, and which shares the module's weights and buffers."""
     shared = {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
     return copy.deepcopy(module, shared)

@@ -1,6 +1,6 @@
 """The graph on a frozen pretrained translator: low-rank adapters, and messages from boxes."""
 
-from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from gmnmt.config import ModelConfig
 from gmnmt.errors import InputError
 from gmnmt.models.adapters import Exchange, LowRank
 from gmnmt.models.attention import as_bias
-from gmnmt.models.cache import DecoderState
+from gmnmt.models.cache import DecoderState, Step
 from gmnmt.models.families import Base
 from gmnmt.models.layers import Linear
 from gmnmt.models.network import Memory, Network, Prediction, twin_of
@@ -32,8 +32,13 @@ def _adapted(stack: Stack, config: ModelConfig) -> Stack:
     return twin
 
 
-def _offsets(tokens: Tokens) -> Tensor:
-    return tokens.positions[:, None, :] - tokens.positions[:, :, None]
+def _offsets(positions: Tensor) -> Tensor:
+    return positions[:, None, :] - positions[:, :, None]
+
+
+def visual_inputs(batch: Batch, config: ModelConfig) -> tuple[Tensor, ...]:
+    edges = batch.complete_edges() if config.exchange == "full" else batch.edges
+    return batch.nodes.float(), *edges
 
 
 def _led_by(lead: int, target: Tokens) -> Tokens:
@@ -76,69 +81,65 @@ class PretrainedModel(Network):
     def source_embedding(self) -> Any:
         return self.encoder.embedding.weight
 
-    def encode(self, batch: Batch) -> Memory:
-        source, encoder = batch.source, self.encoder
-        x = encoder.embed(source.ids, source.positions)
-        bias = encoder.bias(same_sentence(source.owners, source.owners), _offsets(source))
-        if sees := bool(self.exchanges) and batch.has_nodes:
-            o = self.embed_boxes(batch.nodes.float())
-            word, box = batch.complete_edges() if self.config.exchange == "full" else batch.edges
+    def read(self, ids: Tensor, owners: Tensor, positions: Tensor, *visual: Tensor) -> Tensor:
+        """The encoder's states. Any `visual` are the nodes, and the two ends of each edge."""
+        encoder = self.encoder
+        x = encoder.embed(ids, positions)
+        bias = encoder.bias(same_sentence(owners, owners), _offsets(positions))
+        if visual:
+            o = self.embed_boxes(visual[0])
             # Beside hints, a photo that settles nothing must change nothing.
-            listens = (source.ids == self.hidden) | (not self.config.hints)
+            listens = (ids == self.hidden) | (not self.config.hints)
         for n, layer in enumerate(encoder.layers):
-            if sees and str(n) in self.exchanges:
-                told, o = self.exchanges[str(n)](x, o, word, box)
+            if visual and str(n) in self.exchanges:
+                told, o = self.exchanges[str(n)](x, o, *visual[1:])
                 x = torch.where(listens[:, :, None], told, x)
             x = layer(x, bias)
-        return Memory(encoder.last_norm(x), source.owners)
+        return encoder.last_norm(x)
 
-    def _project(self, memory: Memory) -> list[tuple[Tensor, Tensor]]:
-        return [own.cross_attention.keys_and_values(memory.states) for own in self.decoder.layers]
+    def encode(self, batch: Batch) -> Memory:
+        visual = visual_inputs(batch, self.config) if self.exchanges and batch.has_nodes else ()
+        return Memory(self.read(*batch.source, *visual), batch.source.owners)
 
-    def _output_states(self, y: Tensor, places: Tensor) -> Tensor:
-        states = self.decoder.last_norm(y.flatten(0, 1).index_select(0, places)) * self.output_scale
+    def project(self, states: Tensor) -> list[tuple[Tensor, Tensor]]:
+        return [own.cross_attention.keys_and_values(states) for own in self.decoder.layers]
+
+    def _output_states(self, y: Tensor) -> Tensor:
+        states = self.decoder.last_norm(y) * self.output_scale
         # A further column of the output matrix is its bias.
         return F.pad(states, (0, self.output.shape[1] - states.shape[1]), value=1.0)
 
     def forward(self, batch: Batch) -> Prediction:
         target = batch.target if self.lead is None else _led_by(self.lead, batch.target)
-        memory, offsets = self.encode(batch), _offsets(target)
+        memory, offsets = self.encode(batch), _offsets(target.positions)
         causal = same_sentence(target.owners, target.owners) & (offsets <= 0)
         bias = self.decoder.bias(causal, offsets)
         memory_bias = as_bias(same_sentence(target.owners, memory.owners))
         y = self.decoder.embed(target.ids, target.positions)
-        for layer, projected in zip(self.decoder.layers, self._project(memory), strict=True):
+        for layer, projected in zip(self.decoder.layers, self.project(memory.states), strict=True):
             y = layer(y, bias, projected, memory_bias)
-        return Prediction(self._output_states(y[:, : batch.target.ids.shape[1]], batch.scored))
+        scored = y[:, : batch.target.ids.shape[1]].flatten(0, 1).index_select(0, batch.scored)
+        return Prediction(self._output_states(scored))
 
     def output_matrix(self) -> Tensor:
         return self.output
 
     def start(self, memory: Memory) -> DecoderState:
-        state = DecoderState(
-            [*map(torch.stack, self._project(memory))], memory.owners[:, None] >= 0
-        )
+        state = DecoderState([*chain(*self.project(memory.states))], memory.owners)
         if self.lead is not None:
-            self._advance(np.full(len(memory.states), self.lead), state)
+            self.step(np.full(len(memory.states), self.lead), state)
         return state
 
-    def _advance(self, tokens: np.ndarray, state: DecoderState) -> Tensor:
-        position = np.array(state.position)
-        ids, now, places, mask = (
-            torch.from_numpy(array).to(self.output.device)
-            for array in (tokens, position, *state.advance())
-        )
-        grid = ids.new_zeros(mask.shape[:2])
-        y = self.decoder.embed(grid.put_(places, ids), now)
-        # A hypothesis has one ancestor at each position, so counting them gives their positions.
-        bias = self.decoder.bias(mask, mask.cumsum(2) - 1 - now)
-        memory_bias = as_bias(state.memory_mask)
-        for n, layer in enumerate(self.decoder.layers):
-            y = layer(y, bias, state.memory[n], memory_bias, partial(state.remember, n))
-        return self._output_states(y, places)
+    def advance(self, *inputs: Tensor) -> list[Tensor]:
+        step, decoder = Step(*inputs), self.decoder
+        y = decoder.embed(step.tokens, step.positions)
+        bias, memory_bias = decoder.bias(step.mask, step.offsets), as_bias(step.memory_mask)
+        for n, layer in enumerate(decoder.layers):
+            y = layer(y, bias, step.memory(n), memory_bias, step.remember)
+        return [self.predict(self._output_states(y.flatten(0, 1)), self.output), *step.present]
 
     def step(self, tokens: np.ndarray, state: DecoderState) -> Tensor:
-        return self.predict(self._advance(tokens, state), self.output)
+        return state.step(self.advance, tokens)
 
     def stored(self) -> dict[str, Tensor]:
         return {name: self.get_parameter(name) for name in self._trained}

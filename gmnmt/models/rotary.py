@@ -32,7 +32,6 @@ class Rotary(nn.Module):
         angles = torch.cat([-angles, angles], 1)
         self.register_buffer("table", torch.stack([angles.cos(), angles.sin()]), persistent=False)
 
-    def forward(self, positions: Tensor | int, like: Tensor) -> Turn:
-        """`positions` is [rows, length], or one number for all."""
-        found = self.table[:, positions].to(like.dtype)
-        return Turn(*(found if isinstance(positions, int) else found[:, :, None]))
+    def forward(self, positions: Tensor, like: Tensor) -> Turn:
+        """`positions` is [rows, length]."""
+        return Turn(*self.table[:, positions[:, None]].to(like.dtype))

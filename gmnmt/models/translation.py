@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from gmnmt.batch import Batch
 from gmnmt.config import ModelConfig
 from gmnmt.errors import InputError
-from gmnmt.models.cache import DecoderState
+from gmnmt.models.cache import DecoderState, Step
 from gmnmt.models.decoder import TransformerDecoder
 from gmnmt.models.encoders import build_encoder
 from gmnmt.models.layers import Linear, PositionalEncoding
@@ -63,7 +63,7 @@ class TranslationModel(Network):
         self.encoder = build_encoder(config, feature_size)
         self.decoder = TransformerDecoder(config)
 
-    def _embed(self, tokens: Tensor, table: Tensor, positions: Tensor | int) -> Tensor:
+    def _embed(self, tokens: Tensor, table: Tensor, positions: Tensor) -> Tensor:
         return self.dropout(self.positions(F.embedding(tokens, table), positions))
 
     def encode(self, batch: Batch) -> Memory:
@@ -83,10 +83,13 @@ class TranslationModel(Network):
     def start(self, memory: Memory) -> DecoderState:
         return self.decoder.start(memory)
 
+    def advance(self, *inputs: Tensor) -> list[Tensor]:
+        step = Step(*inputs)
+        y = self.decoder.step(self._embed(step.tokens, self.target_embedding, step.positions), step)
+        return [self.predict(y.flatten(0, 1), self.output_matrix()), *step.present]
+
     def step(self, tokens: np.ndarray, state: DecoderState) -> Tensor:
-        ids = torch.from_numpy(tokens).to(self.output.device)
-        y = self._embed(ids, self.target_embedding, state.position)
-        return self.predict(self.decoder.step(y, state), self.output_matrix())
+        return state.step(self.advance, tokens)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         parts = [*self.encoder.modules(), *self.decoder.modules()]

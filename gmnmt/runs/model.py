@@ -79,6 +79,16 @@ def read_spec(folder: Path) -> ModelSpec:
     return spec
 
 
+def read_parts(folder: Path, trusted: Collection[str] = ()) -> tuple[ModelSpec, Tokenizer]:
+    """All but the weights."""
+    spec = read_spec(folder)
+    plugins.require_allowed(spec.model.encoder, folder, trusted)
+    tokenizer = kinds.load_tokenizer(folder, trusted)
+    if isinstance(tokenizer, PretrainedTokenizer) != bool(spec.model.pretrained):
+        raise InputError(f"{folder / kinds.FILE} does not fit the model's settings")
+    return spec, tokenizer
+
+
 @dataclass(frozen=True)
 class Model:
     spec: ModelSpec
@@ -90,11 +100,7 @@ class Model:
         cls, folder: Path, device: torch.device | str = "cpu", trusted: Collection[str] = ()
     ) -> Self:
         """It may name the plug-ins that are `trusted`, beside those that the user allows."""
-        spec = read_spec(folder)
-        plugins.require_allowed(spec.model.encoder, folder, trusted)
-        tokenizer = kinds.load_tokenizer(folder, trusted)
-        if isinstance(tokenizer, PretrainedTokenizer) != bool(spec.model.pretrained):
-            raise InputError(f"{folder / kinds.FILE} does not fit the model's settings")
+        spec, tokenizer = read_parts(folder, trusted)
         with torch.random.fork_rng(devices=[]):
             # From a copy, so that the network alone holds its base and can let go of it.
             network = build_network(spec.replace(), tokenizer)

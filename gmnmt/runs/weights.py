@@ -10,7 +10,7 @@ from torch import Tensor
 from gmnmt.errors import InputError
 from gmnmt.models.network import Network
 
-Weights = dict[str, Tensor]
+type Weights = dict[str, Tensor]
 
 
 def weights_of(network: Network) -> Weights:

@@ -1,0 +1,45 @@
+"""An ONNX graph as a function of tensors, run by ONNX Runtime on the CPU."""
+
+import os
+import threading
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+AVAILABLE = find_spec("onnxruntime") is not None  # The newest Pythons get it late.
+_ERRORS_ONLY = 3
+
+
+def _session(graph: Path | bytes, threads: int) -> Any:
+    # It would otherwise report to its makers, from the moment that it is imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, _ERRORS_ONLY
+    options.enable_mem_pattern = False  # It would plan anew for every shape.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+class Program:
+    """One that is worth `sharing` among cores takes as many as torch has in the calling thread."""
+
+    def __init__(self, graph: Path | bytes, sharing: bool) -> None:
+        self._graph, self._sharing = graph, sharing
+        self._sessions: dict[int, Any] = {}
+        self._loading = threading.Lock()
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        threads = torch.get_num_threads() if self._sharing else 1
+        with self._loading:
+            if threads not in self._sessions:
+                self._sessions[threads] = _session(self._graph, threads)
+        arrays = {f"input{n}": tensor.numpy() for n, tensor in enumerate(inputs)}
+        return [*map(torch.from_numpy, self._sessions[threads].run(None, arrays))]
