@@ -8,13 +8,13 @@ import torch
 import transformers as hf
 from translators import LANGUAGES, save_translator
 
-from gmnmt import hub
+from gmnmt import fast, hub
 from gmnmt.analysis.traces import decoder_attention, word_gates
 from gmnmt.batch import collate
 from gmnmt.config import TextConfig
 from gmnmt.config_files import load_config, read_request
 from gmnmt.errors import InputError
-from gmnmt.fast import frozen, packing
+from gmnmt.fast import frozen, int8_training, packing
 from gmnmt.fast import loss as fused
 from gmnmt.graph import Example, Phrase, graph_of
 from gmnmt.inference import Translator
@@ -303,3 +303,19 @@ def test_t5_base():
     french = replace(model, tokenizer=model.tokenizer.to("fr"))
     line = graph_of(Example("The dog is black."), french.tokenizer)
     assert Engine(french).best_lines([line], rules) == ["Le chien est noir."]
+
+
+@pytest.mark.skipif(not int8_training.AVAILABLE, reason="needs AVX-512 VNNI")
+@pytest.mark.parametrize("kind", ["t5", "marian"])
+def test_products_in_int8_give_nearly_the_same_gradients(kind, folder_of):
+    model = model_of(folder_of(kind), trained=True)
+    batch = collate(*inputs(model.tokenizer), model.tokenizer.specials)
+    int8_training.apply(twin := fast.accelerated(model.network))
+
+    def gradient(network):
+        loss = network.log_probs(batch).gather(1, batch.gold[:, None]).sum()
+        weights = [*model.network.stored().values()]
+        return torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights)])
+
+    exact = gradient(model.network)
+    assert 1e-4 < (gradient(twin) - exact).norm() / exact.norm() < 0.2

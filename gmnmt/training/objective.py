@@ -12,6 +12,7 @@ from gmnmt.config import TrainConfig
 from gmnmt.constants import Specials
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.masking import Masker
+from gmnmt.fast import int8_training
 from gmnmt.fast import loss as fused
 from gmnmt.fast.packing import Layout
 from gmnmt.hardware import autocast
@@ -32,6 +33,8 @@ class Objective:
         self.weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.passes = 2 if config.consistency else 1
         self.network = fast.accelerated(network) if config.fast else network
+        if config.fast and config.precision == "auto" and self.weights[0].is_cpu:
+            int8_training.apply(self.network)
         self._smoothed_kl = (fused if config.fast else plain).smoothed_kl
         self._pack = fast.Collator(network, specials) if config.fast else None
         self._masker = Masker(config.hide, specials.hidden)
