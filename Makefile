@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 CONFIG ?= configs/multi30k.yaml
 RUN    ?= runs/$(basename $(notdir $(CONFIG)))
 SPLIT  ?= test_2016_flickr

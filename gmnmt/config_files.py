@@ -4,7 +4,7 @@ import difflib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, get_args
 
 import yaml
 from pydantic import ValidationError
@@ -14,7 +14,6 @@ from gmnmt.config.base import Settings
 from gmnmt.errors import InputError
 from gmnmt.files import read_text
 
-S = TypeVar("S", bound=Settings)
 _SECTIONS = Config.model_fields.keys() - {"seed"}
 # Inside the package once it is installed, and beside it in a checkout.
 _BUILT_IN = next(p / "configs" for p in Path(__file__).parents if (p / "configs").is_dir())
@@ -153,7 +152,7 @@ def _nearest_key(key: str, kind: type[Settings]) -> str:
     return difflib.get_close_matches(key, misplaced or keys + sections, n=1, cutoff=0)[0]
 
 
-def validate(kind: type[S], content: Any, origin: object) -> S:
+def validate[S: Settings](kind: type[S], content: Any, origin: object) -> S:
     """Check settings, and put the first fault in one sentence."""
     try:
         return kind.model_validate(content)

@@ -12,7 +12,7 @@ from gmnmt.text.sentences import sentence_cuts, sentence_spans
 from gmnmt.text.tokenizer import Tokenizer
 
 # Left, top, right and bottom, as shares of the photo's width and height.
-Box = tuple[float, float, float, float]
+type Box = tuple[float, float, float, float]
 
 
 def in_shares(box: Box) -> bool:
@@ -82,16 +82,16 @@ class Graph:
             first += len(phrase.boxes)
         return replace(self, phrases=phrases, edges=np.array(edges, np.int64).reshape(-1, 2))
 
-    def without_photo(self) -> "Graph":
+    def without_photo(self) -> Graph:
         return Graph(self.tokens, text=self.text, spans=self.spans, cuts=self.cuts)
 
-    def sentences(self) -> list["Graph"]:
+    def sentences(self) -> list[Graph]:
         """Each with its own phrases' boxes. Nodes that belong to no phrase serve them all."""
         if not self.cuts:
             return [self]
         return [self._sentence(*span) for span in sentence_spans(self.text, self.cuts)]
 
-    def _sentence(self, start: int, stop: int) -> "Graph":
+    def _sentence(self, start: int, stop: int) -> Graph:
         kept = self.covering(start, stop) | (self.spans[:, 1] == 0)
         inside = [phrase.start < stop and phrase.stop > start for phrase in self.phrases]
         phrases = [

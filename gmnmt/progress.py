@@ -7,7 +7,7 @@ from typing import Any
 from tqdm import tqdm
 
 
-def progress_bar(description: str, unit: str, total: int, done: int = 0) -> "tqdm[Any]":
+def progress_bar(description: str, unit: str, total: int, done: int = 0) -> tqdm[Any]:
     return tqdm(
         desc=description,
         unit=f" {unit}",

@@ -15,7 +15,7 @@ from gmnmt.analysis.rendering import Table, as_markdown
 from gmnmt.files import read_lines, write_json, write_lines
 from scripts.bench.process import run
 
-Command = tuple[str, list[object]]
+type Command = tuple[str, list[object]]
 _TRAINING_SENTENCES, _FEATURES = 29_000, 2048
 
 

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-_guarded: list["StandInHub"] = []
+_guarded: list[StandInHub] = []
 
 
 def _guard(event: str, arguments: tuple) -> None:
@@ -36,7 +36,7 @@ class StandInHub(HTTPServer):
         self.blocked: list[str] = []
 
     @contextmanager
-    def alone(self) -> Iterator["StandInHub"]:
+    def alone(self) -> Iterator[StandInHub]:
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         _guarded.append(self)
         try:

@@ -159,7 +159,7 @@ def test_our_masks_and_derived_keys_agree_with_the_published_keys(shared, suffix
     outputs = read_lines(shared / "published-outputs/yao-wan-2020.test2016.de")
 
     def accuracy(lines, keys):
-        return sum(map(count_right, lines, keys)) / sum(map(len, keys))
+        return sum(map(count_right, lines, keys, strict=True)) / sum(map(len, keys))
 
     for kind in ("restrict", "relaxed"):
         keys = read_keys(shared / f"probing-keys/test2016.de.{kind}.{suffix}", 1000)

@@ -40,7 +40,7 @@ def _like_the_others(job: Job, jobs: list[Job]) -> Job:
     return job._replace(request=job.request._replace(config=load_config(config, defaults)))
 
 
-def _start_worker(threads: int, gpus: "SimpleQueue[int]") -> None:
+def _start_worker(threads: int, gpus: SimpleQueue[int]) -> None:
     torch.set_num_threads(threads)
     os.environ["LOCAL_RANK"] = str(gpus.get())  # The GPU that `auto` and `cuda` stand for.
 

@@ -38,7 +38,7 @@ _ARTICLES = {
 _SHOW_NO_GENDER = {"person", "mensch", "kind", "mädchen", "mitglied", "personne", "individu"}
 _WORDS_AFTER_ARTICLE = 3
 
-Forms = tuple[tuple[str, str], ...]  # a noun's translations, each for a man and for a woman
+type Forms = tuple[tuple[str, str], ...]  # a noun's translations, each for a man and for a woman
 
 
 def _words(text: str) -> list[str]:

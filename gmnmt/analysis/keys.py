@@ -8,8 +8,8 @@ from gmnmt.errors import InputError
 from gmnmt.files import read_lines
 from gmnmt.text.cleaning import clean
 
-Key = list[set[str]]  # a sentence's entries, each with the forms that count
-KeyFiles = dict[tuple[str, str], Path]  # by mask and kind
+type Key = list[set[str]]  # a sentence's entries, each with the forms that count
+type KeyFiles = dict[tuple[str, str], Path]  # by mask and kind
 KEYED_MASKS = {"colours": "color", "people": "people"}  # with Li et al.'s names for them
 KINDS = ("restrict", "relaxed")
 _TEST_SETS = ("coco", "2016", "2017")  # MSCOCO first, since its split is named test_2017_mscoco

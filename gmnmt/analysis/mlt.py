@@ -13,7 +13,9 @@ from gmnmt.text.cleaning import clean
 from gmnmt.text.moses import tokenize
 from gmnmt.text.words import skeleton
 
-Wanted = dict[str, list[str]]  # by a source's skeleton, the translations of its ambiguous words
+type Wanted = dict[
+    str, list[str]
+]  # by a source's skeleton, the translations of its ambiguous words
 
 
 def _read(path: Path) -> Wanted:

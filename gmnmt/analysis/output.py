@@ -71,7 +71,7 @@ class Output:
         found = function(sources, lines, references)
         try:
             scores = [*map(float, found)]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             scores = []
         if len(scores) != len(lines) or not np.isfinite(scores).all():
             raise InputError(f"{name} must return a list with a finite number for each sentence")

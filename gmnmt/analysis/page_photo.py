@@ -68,7 +68,7 @@ def _label_places(boxes: Sequence[Box], width: float, height: float) -> list[tup
     return places
 
 
-def _labels(graph: Graph, image: "Image") -> Iterator[str]:
+def _labels(graph: Graph, image: Image) -> Iterator[str]:
     width, height = (min(1, max(image.size) / _LABELS_A_SIDE / side) for side in image.size)
     places = _label_places(graph.boxes, width, height)
     for number, (owner, (x, y)) in enumerate(zip(_owners(graph), places, strict=True), 1):
@@ -76,7 +76,7 @@ def _labels(graph: Graph, image: "Image") -> Iterator[str]:
         yield f'<b class="label" {_linked([owner], style)}>{number}</b>'
 
 
-def _data_url(image: "Image") -> str:
+def _data_url(image: Image) -> str:
     file = io.BytesIO()
     image.thumbnail((_PHOTO_SIDE, _PHOTO_SIDE))
     image.save(file, "JPEG", quality=88)

@@ -13,7 +13,7 @@ from gmnmt.inference.engine import Engine
 from gmnmt.text.moses import unescape
 from gmnmt.text.tokenizer import Tokenizer
 
-Rows = list[tuple[str, list[str]]]  # each with its name and its cells
+type Rows = list[tuple[str, list[str]]]  # each with its name and its cells
 
 _DARKEST_UNDER_TEXT = 0.6
 _MEANINGS = {

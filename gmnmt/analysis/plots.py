@@ -10,7 +10,7 @@ import numpy as np
 from gmnmt.errors import InputError, import_extra
 from gmnmt.files import write_bytes
 
-History = Sequence[Mapping[str, Any]]
+type History = Sequence[Mapping[str, Any]]
 
 
 def require_plots() -> Any:

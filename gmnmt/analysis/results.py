@@ -22,7 +22,7 @@ class Results(NamedTuple):
     history: Sequence[dict[str, Any]] = ()
 
 
-Variants = dict[str, list[Results]]  # the first is the baseline
+type Variants = dict[str, list[Results]]  # the first is the baseline
 
 
 def score_cell(ours: Sequence[Tally], baseline: Sequence[Tally] = ()) -> Score:

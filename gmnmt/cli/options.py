@@ -80,7 +80,7 @@ def print_json(content: Any) -> None:
 
 def load_engine(
     args: Namespace, task: str | None = None, **options: Any
-) -> tuple["Engine", Callable[[], "Dataset"]]:
+) -> tuple[Engine, Callable[[], Dataset]]:
     """The model with the search settings of `--set`, and a function that opens its `--split`."""
     from gmnmt.config_files import parse_overrides
     from gmnmt.inference import held_out
@@ -96,7 +96,7 @@ def load_engine(
 
 def inputs(
     args: Namespace, text: Path | None, image: Path | None = None, phrases: Path | None = None
-) -> "Inputs":
+) -> Inputs:
     from gmnmt.inference.streaming import Inputs
 
     if bool(args.image_list) != bool(args.image_dir) or (image and args.image_list):

@@ -24,7 +24,7 @@ def _meteor_language(args: Namespace) -> str:
 
 def _read(
     args: Namespace, systems: list[Path], references: list[Path], captions: bool = False
-) -> "Outputs":
+) -> Outputs:
     from gmnmt.scoring.reports import Outputs
 
     return Outputs.read(

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def _request(args: Namespace) -> "Request":
+def _request(args: Namespace) -> Request:
     from gmnmt.config_files import parse_overrides, read_request
 
     return read_request(args.config, parse_overrides(args.overrides))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _TOLERANCE = 0.04
 
 
-def _test_picture() -> "Image":
+def _test_picture() -> Image:
     from PIL import Image, ImageDraw
 
     image, file = Image.radial_gradient("L").resize((320, 200)).convert("RGB"), io.BytesIO()
@@ -29,7 +29,7 @@ def _test_picture() -> "Image":
     return open_photo(file.getvalue())
 
 
-def _still_holds(folder: Path, compute: Callable[["Image"], np.ndarray]) -> bool:
+def _still_holds(folder: Path, compute: Callable[[Image], np.ndarray]) -> bool:
     path, code = folder / "sample.json", code_digest("vision", "hub.py")
     then = read_json(path) if path.exists() else None
     if then and then["code"] == code:
@@ -43,7 +43,7 @@ def _still_holds(folder: Path, compute: Callable[["Image"], np.ndarray]) -> bool
 
 
 @contextmanager
-def current_store(folder: Path, compute: Callable[["Image"], np.ndarray]) -> Iterator[FeatureStore]:
+def current_store(folder: Path, compute: Callable[[Image], np.ndarray]) -> Iterator[FeatureStore]:
     """A store to write to. After an edit that changes what one picture gives, it is another."""
     for number in count(1):
         store = FeatureStore(folder.with_name(f"{folder.name}-{number}") if number > 1 else folder)

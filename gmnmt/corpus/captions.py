@@ -16,7 +16,7 @@ _SPLITS = ("train", "val", "test")
 _SPLIT_NAMES = {"restval": "train", "valid": "val", "validation": "val", "dev": "val"}
 _HELD_OUT_SHARE, _HELD_OUT_MOST = 10, 1000
 
-Row = tuple[str, str, Any]  # split, photo, caption
+type Row = tuple[str, str, Any]  # split, photo, caption
 
 
 def _karpathy(content: Any) -> Iterator[Row]:

@@ -40,7 +40,7 @@ def extract_features(
     maker, revision = made_by(vision), hub.commit_of(vision.extractor)
     extractor = cache(lambda: Extractor(vision, choose_device(config.train.device)))
 
-    def sample(photo: "Image") -> np.ndarray:
+    def sample(photo: Image) -> np.ndarray:
         [seen] = extractor()([photo])
         return np.concatenate([seen.nodes(v, [(0.1, 0.3, 0.4, 0.8)], 2) for v in get_args(View)])
 

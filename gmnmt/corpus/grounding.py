@@ -63,10 +63,10 @@ def _detect(
     maker = detector.made_by(config.vision)
     model = cache(lambda: detector.Detector(config.vision, choose_device(config.train.device)))
 
-    def detect(photo: "Image", texts: list[str]) -> list[np.ndarray]:
+    def detect(photo: Image, texts: list[str]) -> list[np.ndarray]:
         return model().find(model().see(photo), texts)
 
-    def sample(photo: "Image") -> np.ndarray:
+    def sample(photo: Image) -> np.ndarray:
         return detect(photo, ["a red ball"])[0][0]
 
     with current_store(data_folder / "detections" / digest(maker), sample) as store:

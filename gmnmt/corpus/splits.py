@@ -51,7 +51,7 @@ def read_parallel(
         zip(*(files[path] for path in targets), strict=True),
         map(photo_name, files[photos]) if photos else blank,
     )
-    return Split(str(source or targets[0]), [*map(Example, *columns)], tokenized)
+    return Split(str(source or targets[0]), [*map(Example, *columns, strict=True)], tokenized)
 
 
 def read_table(

@@ -85,7 +85,7 @@ class Table:
     def _object(self, line: str, number: int) -> dict[str, Any]:
         try:
             found = json.loads(line, strict=False) if line.strip() else {}
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             found = None
         if not isinstance(found, dict):
             raise self.fault(number, "JSONL has one whole JSON object on each line")

@@ -5,12 +5,8 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # More than this would wait on each other for the interpreter.
 _MOST_WORKERS = 4
@@ -46,7 +42,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def map_on_cores[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     if (workers := min(len(items), worker_count())) < 2:
         return [function(item) for item in items]
     return list(_pool(workers, torch.get_num_threads()).map(function, items))

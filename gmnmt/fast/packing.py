@@ -26,7 +26,7 @@ class Layout(NamedTuple):
     rows: np.ndarray  # [sentences] the row of each, rising from 0
     widths: tuple[int, int] = (0, 0)  # of source and target rows; 0 is as wide as needed
 
-    def repeated(self, times: int) -> "Layout":
+    def repeated(self, times: int) -> Layout:
         count = self.rows[-1] + 1
         return self._replace(rows=np.concatenate([self.rows + n * count for n in range(times)]))
 

@@ -16,7 +16,7 @@ from gmnmt.text.tokenizer import Tokenizer
 _CONTRADICTED = 1.5
 _LEAST_SHARE = 0.01
 
-LogProbs = Callable[[Sequence[Graph], Sequence[np.ndarray]], list[np.ndarray]]
+type LogProbs = Callable[[Sequence[Graph], Sequence[np.ndarray]], list[np.ndarray]]
 
 
 class Hinting(NamedTuple):

@@ -65,7 +65,7 @@ def _with_photo(
 
 def read_graphs(
     lines: Sequence[str],
-    photos: Sequence["Photo | None"],
+    photos: Sequence[Photo | None],
     given: Sequence[GivenBoxes | None],
     tokenizer: Tokenizer,
     viewer: Viewer,

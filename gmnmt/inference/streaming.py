@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from gmnmt.config import SearchConfig
 from gmnmt.corpus.tables import Row
@@ -21,7 +21,6 @@ from gmnmt.vision.photos import PhotoFolders, photo_name
 _PAUSE_SECONDS = 0.02
 _LINES_A_WINDOW = 4096
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -68,7 +67,7 @@ class Inputs:
             raise InputError(f"{self.phrases}, line {number}, is not JSON: {error}") from error
 
 
-def windows(lines: Iterable[T], size: int) -> Iterator[list[T]]:
+def windows[T](lines: Iterable[T], size: int) -> Iterator[list[T]]:
     """Yield up to `size` lines at a time, without waiting long for lines that have yet to come."""
     waiting: queue.Queue[T | Exception | None] = queue.Queue(size)
 
@@ -133,7 +132,9 @@ def translate_file(
     translator: Translator, inputs: Inputs, rules: SearchConfig, tokenized: bool
 ) -> Iterator[list[Translation]]:
     texts, photos, phrases = inputs.read()
-    lines = map(Line, texts, chain(photos, repeat(inputs.photo)), chain(phrases, repeat(None)))
+    lines = map(
+        Line, texts, chain(photos, repeat(inputs.photo)), chain(phrases, repeat(None)), strict=False
+    )
     name = inputs.text or "standard input"
     for window in translate_lines(translator, lines, name, rules, tokenized):
         yield [translation for _, translation in window]

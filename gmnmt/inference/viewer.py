@@ -52,7 +52,7 @@ class Viewer:
     def _made_by(self) -> dict[str, object]:
         return made_by(self.config)
 
-    def look_at_all(self, photos: Sequence[Photo]) -> list["Sight"]:
+    def look_at_all(self, photos: Sequence[Photo]) -> list[Sight]:
         with self._loading:
             extractor = self._extractor
         images = [open_photo(photo) for photo in photos]
@@ -60,7 +60,7 @@ class Viewer:
         self._model.require_features(self._made_by, len(features[0].whole))
         return [Sight(self, *seen) for seen in zip(images, features, strict=True)]
 
-    def look_at(self, photo: Photo) -> "Sight":
+    def look_at(self, photo: Photo) -> Sight:
         """The last file is remembered, so a stream of sentences about it encodes it once."""
         if not isinstance(photo, str | Path):
             return self.look_at_all([photo])[0]
@@ -75,7 +75,7 @@ class Sight:
     """One photo, encoded once for any number of sentences."""
 
     viewer: Viewer
-    image: "Image"
+    image: Image
     features: PhotoFeatures
 
     @cached_property

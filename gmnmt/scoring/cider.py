@@ -46,7 +46,7 @@ def cider_d(hypotheses: Sequence[str], references: References, protocol: Protoco
     def score(hypothesis: list[NGrams], own: list[list[NGrams]]) -> float:
         weighed = [weigh(order) for order in hypothesis]
         return fmean(
-            fmean(map(cosine, weighed, map(weigh, reference)))
+            fmean(map(cosine, weighed, map(weigh, reference), strict=True))
             # Lengths in bigrams, as the COCO evaluation counts them.
             * math.exp(
                 -0.5 * ((hypothesis[1].total() - reference[1].total()) / _LENGTH_DEVIATION) ** 2
@@ -54,4 +54,4 @@ def cider_d(hypotheses: Sequence[str], references: References, protocol: Protoco
             for reference in own
         )
 
-    return 1000 * fmean(map(score, map(_ngrams, hypotheses), counted))
+    return 1000 * fmean(map(score, map(_ngrams, hypotheses), counted, strict=True))

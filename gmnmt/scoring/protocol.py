@@ -10,7 +10,7 @@ from sacrebleu.metrics import BLEU
 
 from gmnmt.errors import InputError
 
-References = Sequence[Sequence[str]]  # for each sentence, its references
+type References = Sequence[Sequence[str]]  # for each sentence, its references
 
 # sacreBLEU's others download a SentencePiece model.
 TOKENIZERS = ("none", "13a", "intl", "char", "zh", "ja-mecab", "ko-mecab")

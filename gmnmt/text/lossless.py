@@ -21,7 +21,7 @@ _PIECE = r" ?[\p{L}\p{M}\x{200C}\x{200D}]+| ?[^ ]"
 # In a script without spaces, a whole sentence could otherwise become one subword.
 _LONGEST_SUBWORD = 16
 
-Merges = list[tuple[str, str]]
+type Merges = list[tuple[str, str]]
 
 
 def _splitter(model: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from gmnmt.config import TextConfig
 from gmnmt.constants import USUAL, Specials
 
-Languages = tuple[str, str]
+type Languages = tuple[str, str]
 
 
 class Token(NamedTuple):

@@ -7,7 +7,7 @@ from gmnmt.config import TextConfig
 from gmnmt.constants import SPECIALS
 from gmnmt.errors import InputError
 
-Counts = tuple[Counter[str], Counter[str]]  # of the source and of the target
+type Counts = tuple[Counter[str], Counter[str]]  # of the source and of the target
 
 
 def by_frequency(counts: Counter[str], min_count: int, first: Sequence[str]) -> list[str]:

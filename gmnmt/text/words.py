@@ -12,7 +12,7 @@ from gmnmt.text.moses import ESCAPE, unescape
 _LETTER = r"[^\s!-/:-@\[-`{-~«»\u2010-\u205e\u3001\u3002]"
 _WORD = re.compile(rf"(?:'|&apos;){_LETTER}+|{ESCAPE.pattern}|{_LETTER}+(?:-{_LETTER}+)*|\S")
 
-Span = tuple[int, int]
+type Span = tuple[int, int]
 
 
 class Word(NamedTuple):

@@ -12,7 +12,7 @@ from gmnmt.config import VisionConfig
 from gmnmt.constants import BOXES_PER_PHRASE
 from gmnmt.graph import Phrase
 from gmnmt.text.words import words_of
-from gmnmt.vision.pixels import Normaliser, fastest_precision
+from gmnmt.vision.pixels import Normaliser, fastest_precision, narrow_layers
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -78,11 +78,12 @@ class Detector:
         model, self.device = hub.Pretrained(config.detector, "detector", extra="vision"), device
         settings = model.config(["owlvit"])
         self._model = model.network("OwlViTForObjectDetection", settings).to(device)
+        narrow_layers(self._model.owlvit.vision_model, device)
         self._tokenizer = model.tokenizer()
         self._normalise = Normaliser(model, settings.vision_config.image_size, bicubic=True)
 
     @torch.inference_mode()
-    def see(self, photo: "Image") -> Seen:
+    def see(self, photo: Image) -> Seen:
         with fastest_precision(self.device):
             cells = self._model.image_embedder(self._normalise([photo]).to(self.device))[0].float()
         states = cells.flatten(1, 2)

@@ -21,7 +21,7 @@ _CAPTIONS = re.compile(r"(?:^|/)Sentences/(?:.*/)?([^/]+)\.txt$")
 _LARGEST_FILE = 2**20
 _NEAR_MATCH = 0.8
 
-Mention = tuple[str, int, int]  # an entity's id, and its span in the caption's skeleton
+type Mention = tuple[str, int, int]  # an entity's id, and its span in the caption's skeleton
 
 
 def parse_caption(line: str) -> tuple[str, list[Mention]]:

@@ -15,7 +15,7 @@ from gmnmt import hub
 from gmnmt.config import View, VisionConfig
 from gmnmt.errors import InputError
 from gmnmt.graph import Box
-from gmnmt.vision.pixels import Normaliser, fastest_precision, pixels
+from gmnmt.vision.pixels import Normaliser, fastest_precision, narrow_layers, pixels
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -50,6 +50,11 @@ def _attention_pool(head: Any, weights: Tensor, cells: Tensor) -> Tensor:
     probes = head.probe.expand(1, len(weights), -1)
     x = head.attention(probes, cells, cells, attn_mask=weights.log(), need_weights=False)[0][0]
     return (x + head.mlp(head.layernorm(x))).cpu()
+
+
+def _cells_outermost(_: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """The layout in which torch's attention takes one product, and not one for each cell."""
+    return inputs[0].transpose(0, 1).contiguous().transpose(0, 1), *inputs[1:]
 
 
 @dataclass(frozen=True)
@@ -128,6 +133,9 @@ class Extractor:
             # ViT's pooler is not used, and classifiers are published without it.
             options = {"add_pooling_layer": False} if settings.model_type == "vit" else {}
             self._model = model.network("AutoModel", settings, **options).to(device)
+            narrow_layers(self._model, device)
+            if hasattr(self._model, "head"):
+                self._model.head.register_forward_pre_hook(_cells_outermost)
             # The others' stored features were resized bicubically, and new ones must match them.
             bicubic = settings.model_type not in (_CLIP, _SIGLIP, _NAFLEX)
             self._normalise = Normaliser(model, config.resolution, bicubic)
@@ -137,7 +145,7 @@ class Extractor:
             self._combine = partial(_attention_pool, self._model.head)
 
     @torch.inference_mode()
-    def __call__(self, photos: Sequence["Image"]) -> list[PhotoFeatures]:
+    def __call__(self, photos: Sequence[Image]) -> list[PhotoFeatures]:
         if self._model is None:
             colours = pixels(photos, self.config.resolution) / 64 - 2
             return _from_maps(F.pixel_unshuffle(F.adaptive_avg_pool2d(colours, 32), 2))

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from gmnmt import hub
 from gmnmt.config import VisionConfig
-from gmnmt.vision.pixels import fastest_precision
+from gmnmt.vision.pixels import fastest_precision, narrow_layers
 
 _TEXTS_REMEMBERED = 20_000
 
@@ -20,6 +20,7 @@ class Likeness:
         settings = model.config(["siglip", "siglip2"])
         settings.vision_config.num_hidden_layers = 0  # The extractor has those.
         self._model = model.network("AutoModel", settings).to(device)
+        narrow_layers(self._model, device)
         self._tokenizer, self._length = (
             model.tokenizer(),
             settings.text_config.max_position_embeddings,

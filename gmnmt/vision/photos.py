@@ -9,7 +9,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -19,8 +19,7 @@ from gmnmt.errors import InputError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-Photo: TypeAlias = "str | Path | bytes | BinaryIO | Image"
-T = TypeVar("T")
+type Photo = str | Path | bytes | BinaryIO | Image
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"}
 # Pillow hands some other formats to outside programs.
@@ -91,7 +90,7 @@ def photo_key(photo: Photo) -> Hashable:
     return photo if isinstance(photo, bytes) else id(photo)
 
 
-def open_photo(photo: Photo) -> "Image":
+def open_photo(photo: Photo) -> Image:
     """An upright 8-bit RGB picture, with transparent parts on white. An open file stays open."""
     return _read(photo, _as_shown, shrink=True)
 
@@ -99,7 +98,7 @@ def open_photo(photo: Photo) -> "Image":
 def photo_size(photo: Path) -> tuple[int, int]:
     """The width and height that a viewer reports, which `open_photo` may shrink."""
 
-    def upright(image: "Image") -> tuple[int, int]:
+    def upright(image: Image) -> tuple[int, int]:
         # Pillow has already turned a TIFF's size.
         on_its_side = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
         return (image.height, image.width) if on_its_side else image.size
@@ -107,7 +106,7 @@ def photo_size(photo: Path) -> tuple[int, int]:
     return _read(photo, upright, shrink=False)
 
 
-def _read(photo: Photo, take: Callable[["Image"], T], shrink: bool) -> T:
+def _read[T](photo: Photo, take: Callable[[Image], T], shrink: bool) -> T:
     from PIL import Image
 
     if isinstance(photo, bytes | bytearray):
@@ -144,7 +143,7 @@ def _read(photo: Photo, take: Callable[["Image"], T], shrink: bool) -> T:
         raise InputError(f"{name} cannot be read as a photo: {cause}") from error
 
 
-def _as_shown(image: "Image") -> "Image":
+def _as_shown(image: Image) -> Image:
     from PIL import Image, ImageOps
 
     image.load()  # This turns a TIFF upright, and drops its tag.
@@ -166,14 +165,14 @@ def _as_shown(image: "Image") -> "Image":
     return image
 
 
-def _orientation(image: "Image") -> object:
+def _orientation(image: Image) -> object:
     try:
         return image.getexif().get(_ORIENTATION)
-    except (SyntaxError, struct.error):  # Viewers show a photo whose tags are damaged.
+    except SyntaxError, struct.error:  # Viewers show a photo whose tags are damaged.
         return None
 
 
-def _eight_bits(image: "Image") -> np.ndarray:
+def _eight_bits(image: Image) -> np.ndarray:
     """Pillow would clip deeper values, not scale them."""
     values = np.asarray(image)
     if image.mode.startswith("I;16"):

@@ -12,7 +12,7 @@ from gmnmt.graph import Box, Phrase, in_shares
 from gmnmt.text.words import Word, find_phrase, words_of
 
 # The boxes of some of a sentence's phrases, or those of the whole sentence.
-GivenBoxes = Mapping[str, Sequence[Box]] | Sequence[Box]
+type GivenBoxes = Mapping[str, Sequence[Box]] | Sequence[Box]
 
 _DETERMINERS = ("a", "an", "the", "my", "your", "his", "its", "our", "their")
 _MODIFIERS, _GOES_ON = ("JJ", "VB", "RB"), ("NN", "JJ", "CD", "CC", ",", "VBN")
