@@ -1,8 +1,9 @@
-"""A frozen map's products in 8 bits, forwards and backwards (as in Wortsman et al. 2023)."""
+"""An adapted map whose frozen products are in 8 bits, forwards and backwards."""
 
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,45 +12,59 @@ from gmnmt.hardware import cpu_has
 from gmnmt.models.adapters import LowRank
 
 AVAILABLE = cpu_has("avx512_vnni") and torch.backends.mkldnn.is_available()
+# With signed inputs, oneDNN takes a path that is thousands of times slower.
 _LEVELS, _MIDDLE = 127, 128
 
+type Rounded = tuple[Tensor, Tensor]  # [rows, size] bytes, and [rows, 1] what one level is worth
 
-def _levels(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole numbers, and the step that one of them is in each row."""
-    step = x.abs().amax(-1, keepdim=True).clamp_(min=1e-20) / _LEVELS
-    return (x / step).round_().clamp_(-_LEVELS, _LEVELS), step
+
+def _rounded(x: Tensor) -> Rounded:
+    """In float32 and with numpy's cast: torch's other ways cost as much as the product."""
+    rows = x.detach().flatten(0, -2).to(torch.float32, copy=True)
+    steps = torch.maximum(rows.amax(1), -rows.amin(1)).clamp_(min=1e-20)[:, None] / _LEVELS
+    with np.errstate(invalid="ignore"):  # A NaN lives on in its step.
+        levels = rows.mul_(1 / steps).add_(_MIDDLE + 0.5).numpy().astype(np.uint8, order="C")
+    return torch.from_numpy(levels), steps
 
 
 class _Product:
     """x · matrixᵀ"""
 
     def __init__(self, matrix: Tensor) -> None:
-        levels, steps = _levels(matrix.float())
-        packed = torch.ops.onednn.qlinear_prepack(levels.char().contiguous(), None)
+        levels, steps = _rounded(matrix)
+        packed = torch.ops.onednn.qlinear_prepack((levels - _MIDDLE).view(torch.int8), None)
         self._matrix = packed, steps.flatten(), torch.zeros(len(steps), dtype=torch.long), None
 
-    def __call__(self, x: Tensor) -> Tensor:
-        levels, step = _levels(x.flatten(0, -2))
-        # With signed inputs, oneDNN takes a path that is thousands of times slower.
-        rows, plain = (levels.add_(_MIDDLE).byte(), 1.0, _MIDDLE), (1.0, 0, x.dtype, "none", [], "")
-        product = torch.ops.onednn.qlinear_pointwise(*rows, *self._matrix, *plain)
-        return product.mul_(step).unflatten(0, x.shape[:-1])
+    def __call__(self, x: Rounded, dtype: torch.dtype) -> Tensor:
+        rows, plain = (x[0], 1.0, _MIDDLE), (1.0, 0, dtype, "none", [], "")
+        return torch.ops.onednn.qlinear_pointwise(*rows, *self._matrix, *plain).mul_(x[1].to(dtype))
 
 
-class _Frozen(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, forwards: _Product, backwards: _Product) -> Tensor:
-        ctx.backwards = backwards
-        return forwards(x)
+class _Adapted(torch.autograd.Function):
+    """(W + up · down) · x, in one step, so that each large result is written once."""
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.backwards(gradients[0]), None, None
+    def forward(
+        ctx: Any, x: Tensor, down: Tensor, up: Tensor, rounded: Rounded, products: list[_Product]
+    ) -> Tensor:
+        ctx.save_for_backward(x, down, up, low := x @ down.T)
+        ctx.transposed = products[1]
+        return products[0](rounded, x.dtype).addmm_(low, up.T)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (x, down, up, low), [of_y] = ctx.saved_tensors, gradients
+        of_low = of_y @ up
+        of_x = ctx.transposed(_rounded(of_y), x.dtype).addmm_(of_low, down)
+        return of_x, of_low.T @ x, (low.T @ of_y).T, None, None
 
 
 def _forward(module: LowRank, products: list[_Product], x: Tensor) -> Tensor:
-    x, bias = x.to(compute_dtype(x)), module.frozen.bias
-    y = _Frozen.apply(x, *products) + module.change(x)
+    if "rounded" not in vars(x):  # Queries, keys and values are made from one x.
+        vars(x)["rounded"] = _rounded(x)
+    parts = x.flatten(0, -2), module.down.weight * module.scale, module.up.weight
+    y = _Adapted.apply(*(part.to(compute_dtype(x)) for part in parts), vars(x)["rounded"], products)
+    y, bias = y.unflatten(0, x.shape[:-1]), module.frozen.bias
     return y if bias is None else y + bias
 
 

@@ -28,11 +28,8 @@ class LowRank(nn.Module):
         # T5's maps differ a hundredfold in size, and one learning rate has to suit them all.
         self.scale = _REACH * float(frozen.weight.float().square().mean().sqrt())
 
-    def change(self, x: Tensor) -> Tensor:
-        return self.up(self.down(x) * self.scale)
-
     def forward(self, x: Tensor) -> Tensor:
-        return self.frozen(x) + self.change(x)
+        return self.frozen(x) + self.up(self.down(x) * self.scale)
 
     @torch.no_grad()
     def merged(self) -> nn.Linear:
