@@ -19,7 +19,8 @@ from gmnmt.text.cleaning import tidy
 from scripts.hinted import Pair, with_new_people, with_senses, with_written_genders
 
 FOLDER = Path("data/packaged")
-_GENERAL, _TAGGED, _SENSES, _WRITTEN_GENDERS, _NEW_PEOPLE = 7_000, 800, 6_000, 1_000, 1_500
+_GENERAL = 6_000
+_TAGGED, _SENSES, _WRITTEN_GENDERS, _NEW_PEOPLE = 800, 4_000, 1_000, 1_500
 _TAGS = ("b", "i", "em", "u", "strong")
 _WORD = re.compile(r"(?<![\w'-])[^\W\d_]{3,}(?![\w'-])")
 # Two words translate each other if they come together this often, as a share of their uses.
@@ -64,7 +65,10 @@ def main(archive: Path, data: DataConfig) -> None:
         split = open_multi30k(data).translations("en", language, raw=True)["train"]
         captions = [(tidy(e.source), tidy(e.targets[0])) for e in split.examples]
         if general:
-            _write("tatoeba", language, rng.sample(general, _GENERAL))
+            # T5 has to learn how it now spells these, and captions have few.
+            capitals = [pair for pair in general if re.search("[ÄÖ]", pair[1])]
+            chosen = rng.sample(general, _GENERAL) + capitals
+            _write("tatoeba", language, chosen)
         else:  # The German captions are the run's own training split.
             _write("captions", language, captions)
             write_lines(FOLDER / "captions.photos", (e.photo for e in split.examples))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -17,6 +17,16 @@ def _endings(word: str) -> list[str]:
     return [word[len(word) - length :] for length in _ENDING_LENGTHS if length < len(word)]
 
 
+def _in_context(text: str) -> Iterator[tuple[str, str, str]]:
+    words = [".", *_WORD.findall(text), "."]
+    return zip(words, words[1:], words[2:], strict=False)
+
+
+def _uses(lines: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+    """A sentence's first word says nothing about its own case."""
+    return (use for line in lines for use in _in_context(clean(line)) if use[0].isalpha())
+
+
 def _commonest(counts: dict[str, Counter[str]]) -> dict[str, str]:
     return {key: forms.most_common(1)[0][0] for key, forms in counts.items()}
 
@@ -28,18 +38,12 @@ class Casing:
     endings: dict[str, bool] = field(default_factory=dict)  # whether a word gets a capital
 
     @classmethod
-    def learn(cls, lines: Iterable[str]) -> Self:
+    def learn(cls, lines: Sequence[str]) -> Self:
         alone: dict[str, Counter[str]] = defaultdict(Counter)
         paired: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        sentences = [[".", *_WORD.findall(clean(line)), "."] for line in lines]
-        # A sentence's first word says nothing about its own case.
-        uses = [
-            use for words in sentences for use in zip(words, words[1:], words[2:], strict=False)
-            if use[0].isalpha()
-        ]  # fmt: skip
-        for _, form, _ in uses:
+        for _, form, _ in _uses(lines):
             alone[form.lower()][form] += 1
-        for before, form, after in uses:
+        for before, form, after in _uses(lines):
             if len(alone[word := form.lower()]) > 1:
                 paired[word, f"{before.lower()} {word}"][form] += 1
                 paired[word, f"{word} >{after.lower()}"][form] += 1
@@ -72,10 +76,9 @@ class Casing:
         def is_open(word: str) -> bool:
             return only is None or word[0] in only
 
-        words = [".", *_WORD.findall(sentence), "."]
         forms = (
             self._form(before.lower(), word, after.lower()) if is_open(word) else word
-            for before, word, after in zip(words, words[1:], words[2:], strict=False)
+            for before, word, after in _in_context(sentence)
         )
         cased = _WORD.sub(lambda _: next(forms), sentence)
         return re.sub(

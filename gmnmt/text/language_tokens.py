@@ -49,8 +49,13 @@ def specials_of(tokenizer: Any, config: Any, languages: Languages) -> tuple[Spec
     else:
         after, start = [end, _id_of(source, codes)], _id_of(target, codes)
     unknown, pad = tokenizer.unk_token_id, tokenizer.pad_token_id
-    masks = (tokenizer.get_vocab().get(mask) for mask in ("<extra_id_0>", "<mask>"))
-    control = {*tokenizer.all_special_ids, *codes.values()} - {end}
+    vocabulary, control = (
+        tokenizer.get_vocab(),
+        {*tokenizer.all_special_ids, *codes.values()} - {end},
+    )
+    masks = map(vocabulary.get, ("<extra_id_0>", "<mask>"))
+    if spare := vocabulary.get("<extra_id_1>"):  # T5's own unknown token spells lacking letters.
+        control, unknown = control - {unknown}, spare
     assert start is not None, "Marian's config has a default"
     hidden = next(filter(None, masks), unknown)
     around = tuple(before), tuple(after)

@@ -3,63 +3,28 @@
 import copy
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from gmnmt.config import TextConfig
 from gmnmt.constants import Specials
-from gmnmt.errors import InputError, import_extra
-from gmnmt.hub import Pretrained
+from gmnmt.errors import InputError
+from gmnmt.text.base_subwords import BaseSubwords
 from gmnmt.text.casing import Casing
-from gmnmt.text.language_tokens import specials_of
+from gmnmt.text.lacking import MARK, LackingLetters
 from gmnmt.text.moses import detokenize
 from gmnmt.text.stand_ins import StandIns
 from gmnmt.text.tokenized import for_text
 from gmnmt.text.tokenizer import Languages, Token, Tokenizer
 
-FAMILIES = ("t5", "marian", "mbart", "m2m_100")
 _SPACE = "▁"
-_WORDS_REMEMBERED = 2**16
-
-
-def translator_files(name: str) -> Pretrained:
-    import_extra("sentencepiece", "pretrained")
-    return Pretrained(name, "translator", "pretrained")
 
 
 def _script(letter: str) -> str:
     return unicodedata.name(letter, "").partition(" ")[0]
-
-
-class _Subwords:
-    """transformers' tokenizer, a word at a time: not all of its kinds can give offsets."""
-
-    def __init__(self, name: str) -> None:
-        files = translator_files(name)
-        self.config, self.original = files.config(FAMILIES), files.tokenizer()
-        self.split: Callable[..., list[int]] = lru_cache(_WORDS_REMEMBERED)(self._split)
-        # A vocabulary may have stray letters of a script in which the model can read nothing.
-        words = (token.lstrip(_SPACE) for token in self.original.get_vocab())
-        self.scripts = {_script(word[1]) for word in words if len(word) > 1 and word.isalpha()}
-
-    def _split(self, word: str, is_target: bool = False) -> list[int]:
-        # Only Marian splits its two languages differently.
-        side = "text_target" if is_target and self.config.model_type == "marian" else "text"
-        return list(self.original(**{side: word}, add_special_tokens=False)["input_ids"])
-
-    def tokens(self) -> tuple[list[str], list[str]]:
-        """Of both sides, by id. An embedding that has no token is blank."""
-        source = self.original.get_vocab()
-        target = getattr(self.original, "target_encoder", source)
-        sizes = self.config.vocab_size, getattr(self.config, "decoder_vocab_size", None)
-        sides = []
-        for ids, size in zip((source, target), sizes, strict=True):
-            by_id = {index: token for token, index in ids.items()}
-            sides.append([by_id.get(index, "") for index in range(size or sizes[0])])
-        return sides[0], sides[1]
 
 
 @dataclass(frozen=True)
@@ -67,8 +32,8 @@ class PretrainedTokenizer(Tokenizer):
     name: str  # with its revision
     special_ids: Specials
     lead: int | None  # what the decoder reads before the start token
-    # T5 has no Ä, Ö or À. It writes them small, and this says which words get them back.
-    casing: Casing = field(default_factory=Casing, compare=False)
+    # The packaged weights know no mark. They write such capitals small, and this puts them back.
+    casing: Casing | None = field(default=None, compare=False)
     _stand_ins: ClassVar[StandIns | None] = None  # see `beside`
 
     @classmethod
@@ -80,17 +45,14 @@ class PretrainedTokenizer(Tokenizer):
         config: TextConfig,
     ) -> Self:
         assert config.pretrained, "a run's settings take it from model.pretrained"
-        tokenizer = cls._for(languages, config.pretrained, _Subwords(config.pretrained))
-        return tokenizer._with(casing=Casing.learn(targets))
-
-    @classmethod
-    def _for(cls, languages: Languages, name: str, subwords: _Subwords) -> Self:
-        source, target = subwords.tokens()
-        specials, lead = specials_of(subwords.original, subwords.config, languages)
+        subwords = BaseSubwords(config.pretrained)
+        (source, target), (specials, lead) = subwords.tokens(), subwords.specials(languages)
         blank = {index for index, token in enumerate(target) if not token}
         banned = sorted(index for index in {*specials.banned, *blank} if index < len(target))
+        if (mark := subwords.original.unk_token_id) not in banned:
+            source[mark] = target[mark] = MARK
         specials = specials._replace(banned=tuple(banned))
-        tokenizer = cls(languages, source, target, source == target, name, specials, lead)
+        tokenizer = cls(languages, source, target, source == target, subwords.name, specials, lead)
         vars(tokenizer)["_subwords"] = subwords
         return tokenizer
 
@@ -98,39 +60,41 @@ class PretrainedTokenizer(Tokenizer):
         """The same, for writing another language."""
         if language == self.languages[1]:
             return self
-        other = self._for((self.languages[0], language), self.name, self._subwords)
-        return other._with(sentences_together=self.sentences_together)
-
-    def _with(self, **changes: Any) -> Self:
-        changed = replace(self, **changes)
-        vars(changed)["_subwords"] = self._subwords
-        return changed
-
-    @cached_property
-    def _only_small(self) -> str:
-        """The letters whose capital it cannot write."""
-        letters = set("".join(self.target_tokens))
-        small = (c for c in letters if c.islower() and len(c.upper()) == 1 and not c.isascii())
-        return "".join(letter for letter in small if letter.upper() not in letters)
+        specials, lead = self._subwords.specials(languages := (self.languages[0], language))
+        specials = specials._replace(banned=self.specials.banned)
+        other = replace(self, languages=languages, special_ids=specials, lead=lead)
+        vars(other)["_subwords"] = self._subwords
+        return other
 
     @property
     def specials(self) -> Specials:
         return self.special_ids
 
     @cached_property
-    def _subwords(self) -> _Subwords:
-        return _Subwords(self.name)
+    def _subwords(self) -> BaseSubwords:
+        return BaseSubwords(self.name)
 
     @cached_property
     def _control(self) -> set[int]:
-        return {*self.specials.banned, self.specials.end}
+        marks = (index for index, token in enumerate(self.source_tokens) if token == MARK)
+        return {*self.specials.banned, self.specials.end, *marks}
+
+    @cached_property
+    def _scripts(self) -> set[str]:
+        """A vocabulary may have stray letters of a script in which the model can read nothing."""
+        words = (token.lstrip(_SPACE) for token in self.source_tokens)
+        return {*map(_script, {word[1] for word in words if len(word) > 1 and word.isalpha()})}
+
+    @cached_property
+    def _lacking(self) -> LackingLetters:
+        return LackingLetters(self.target_tokens)
 
     def _knows(self, word: str) -> bool:
         ids = self._subwords.split(word)
         if not self._control.isdisjoint(ids):
             return False
         if word[0].isalpha():
-            return _script(word[0]) in self._subwords.scripts or word.isascii()
+            return word.isascii() or _script(word[0]) in self._scripts
         # Signs such as ² and ™ would be read as plain digits and letters.
         return unicodedata.category(word[0])[0] == "P" or unicodedata.is_normalized("NFKC", word)
 
@@ -154,13 +118,20 @@ class PretrainedTokenizer(Tokenizer):
 
     def encode_target(self, text: str) -> list[int]:
         text = self._stand_ins.mask_target(text) if self._stand_ins else text
-        text = text.translate(str.maketrans(self._only_small.upper(), self._only_small))
-        ids = (index for word in text.split() for index in self._subwords.split(word, True))
+        return [index for word in text.split() for index in self._target_word(word)]
+
+    def _target_word(self, word: str) -> list[int]:
+        spelt = self._lacking.spell(word).replace(MARK, "" if self.casing else MARK)
+        ids = self._subwords.split(spelt, True)
+        control = [self.target_tokens[index] for index in ids if index in self._control]
+        if control == [MARK] * spelt.count(MARK):
+            return ids
         return [self.specials.unknown if index in self._control else index for index in ids]
 
     def decode(self, ids: Sequence[int]) -> str:
-        text = " ".join("".join(self.spelling(self.target_tokens[n]) for n in ids).split())
-        text = self.casing.restore(text, only=self._only_small)
+        spelt = "".join(self.spelling(self.target_tokens[index]) for index in ids)
+        text = " ".join(self._lacking.restore(spelt).split())
+        text = self.casing.restore(text, self._lacking.only_small) if self.casing else text
         return self._stand_ins.restore(text) if self._stand_ins else text
 
     def spelling(self, token: str) -> str:
@@ -184,5 +155,5 @@ def beside(tokenizer: Tokenizer, source: str) -> Tokenizer:
     if not isinstance(tokenizer, PretrainedTokenizer):
         return tokenizer
     stand_ins, bound = tokenizer.stand_ins(source), copy.copy(tokenizer)
-    vars(bound).update(_stand_ins=stand_ins, _only_small=tokenizer._only_small)
+    vars(bound).update(_stand_ins=stand_ins, _lacking=tokenizer._lacking)
     return bound
