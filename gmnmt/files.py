@@ -8,10 +8,10 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from gmnmt.constants import MAX_LINE_CHARACTERS
 from gmnmt.errors import InputError
@@ -107,11 +107,14 @@ def read_aligned(paths: Iterable[Path | None]) -> dict[Path | None, list[str]]:
     return aligned({path: read_lines(path) for path in paths})
 
 
-def aligned(files: dict[Path | None, list[str]]) -> dict[Path | None, list[str]]:
+def _length_in_use(lines: Sequence[str]) -> int:
+    return next((row + 1 for row in reversed(range(len(lines))) if lines[row].strip()), 0)
+
+
+def aligned[S: Sequence[str]](files: dict[Path | None, S]) -> dict[Path | None, S]:
     """Files that run in parallel, without the blank lines that editors add at the end."""
-    used = [row for lines in files.values() for row, line in enumerate(lines, 1) if line.strip()]
-    length = max(used, default=0)
-    files = {path: lines[:length] for path, lines in files.items()}
+    length = max(map(_length_in_use, files.values()))
+    files = {path: cast(S, lines[:length]) for path, lines in files.items()}
     (first, first_lines), *others = files.items()
     for other, lines in others:
         if len(lines) != len(first_lines):

@@ -1,12 +1,13 @@
 """Times each command on small and large inputs, to show how time and memory grow.
 
-python -m scripts.growth MULTI30K
+python -m scripts.growth MULTI30K [lines] [features] [text]
 """
 
 import random
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +17,18 @@ from gmnmt.files import read_lines, write_json, write_lines
 from scripts.bench.process import run
 
 type Command = tuple[str, list[object]]
-_TRAINING_SENTENCES, _FEATURES = 29_000, 2048
+_FEATURES = 2048
 
 
-def _sample(multi30k: Path, folder: Path, name: str, count: int) -> dict[str, Path]:
-    """Multi30k's training pairs in random order, repeated as needed, each with its own photo."""
-    rows = random.Random(1).choices(range(_TRAINING_SENTENCES), k=count)
+def _sample(
+    multi30k: Path, folder: Path, name: str, count: int, joined: int = 1
+) -> dict[str, Path]:
+    """Generated pairs, each of `joined` random ones of Multi30k's, and with its own photo."""
     files = {key: folder / f"{name}.{key}" for key in ("source", "target", "photos")}
     for key, language in (("source", "en"), ("target", "de")):
         lines = read_lines(multi30k / f"data/task1/raw/train.{language}.gz")
-        write_lines(files[key], (lines[row].replace("@@", "") for row in rows))
+        choose = partial(random.Random(1).choices, [line.rstrip(". ") for line in lines], k=joined)
+        write_lines(files[key], (f"{', '.join(choose())}." for _ in range(count)))
     write_lines(files["photos"], (f"{name}-{row}.jpg" for row in range(count)))
     return files
 
@@ -36,8 +39,7 @@ def _on_lines(multi30k: Path, folder: Path, count: int) -> Iterator[Command]:
     other = folder / "other"
     write_lines(other, (line.replace(" ein", " d") for line in read_lines(files["target"])))
     yield f"score, {count:,} lines", ["score", other, files["target"]]
-    words = ["a@2", "in@10"]
-    yield f"positions, {count:,} lines", ["positions", files["source"], *words]
+    yield f"compare, {count:,} lines", ["compare", files["target"], other, files["source"]]
 
 
 def _on_corpus(multi30k: Path, folder: Path, count: int) -> Iterator[Command]:
@@ -61,15 +63,30 @@ def _on_corpus(multi30k: Path, folder: Path, count: int) -> Iterator[Command]:
     yield f"train 60 updates, {count:,} pairs", training
 
 
-def main(multi30k: Path) -> None:
+def _on_text(multi30k: Path, folder: Path, count: int, joined: int) -> Iterator[Command]:
+    sizes, name = {"train": count, "val": 100}, f"{count:,} pairs of {joined} caption(s)"
+    splits = {split: _sample(multi30k, folder, split, n, joined) for split, n in sizes.items()}
+    files = {split: {**own, "photos": None} for split, own in splits.items()}
+    write_json(config := folder / "text.yaml", {"base": "quick", "data": {"files": files}})
+    given = [config, "text.max_length=200", "--data-dir", folder / "data"]
+    yield f"prepare, {name}", ["prepare", *given]
+    run_folder = ["--run", folder / f"text{count}"]
+    yield f"train 60 updates, {name}", ["train", *given, "train.updates=60", *run_folder]
+
+
+_PARTS: dict[str, tuple[Callable[..., Iterator[Command]], list[tuple[int, ...]]]] = {
+    "lines": (_on_lines, [(10,), (10_000,), (100_000,)]),
+    "features": (_on_corpus, [(29_000,), (290_000,)]),
+    "text": (_on_text, [(290_000, 5), (3_000_000, 1)]),
+}
+
+
+def main(multi30k: Path, parts: list[str]) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        for commands, counts in (
-            (_on_lines, (10, 10_000, 100_000)),
-            (_on_corpus, (29_000, 290_000)),
-        ):
-            for count in counts:
-                for name, command in commands(multi30k, Path(scratch), count):
+        for commands, sizes in map(_PARTS.__getitem__, parts or _PARTS):
+            for size in sizes:
+                for name, command in commands(multi30k, Path(scratch), *size):
                     finished = run([sys.executable, "-m", "gmnmt", *command])
                     rows.append([name, round(finished.seconds, 1), finished.megabytes])
                     print(*rows[-1], file=sys.stderr)
@@ -77,4 +94,4 @@ def main(multi30k: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

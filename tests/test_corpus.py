@@ -1,8 +1,10 @@
 import functools
 import http.server
+import pickle
 import runpy
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,7 +14,8 @@ from PIL import Image
 from gmnmt.config import HideConfig
 from gmnmt.config_files import load_config
 from gmnmt.constants import USUAL
-from gmnmt.corpus import multi30k
+from gmnmt.corpus import multi30k, spool
+from gmnmt.corpus.caches import fill
 from gmnmt.corpus.dataset import Dataset, other_photos
 from gmnmt.corpus.masking import Masker
 from gmnmt.corpus.prepare import prepare
@@ -192,3 +195,37 @@ def test_each_subword_of_a_hidden_word_becomes_one_mask(scenes):
     rng = np.random.default_rng(0)
     assert (masker(graph.joined_to(()), rng).tokens[:-1] == USUAL.hidden).all()
     assert (masker(graph.without_photo(), rng).tokens != USUAL.hidden).all()
+
+
+@pytest.mark.parametrize("tokenizer", ["lossless", "moses"])
+def test_a_corpus_too_large_for_memory_is_prepared_alike(scenes, tmp_path, monkeypatch, tokenizer):
+    config = scenes.config({"text.tokenizer": tokenizer})
+    in_memory = prepare(config, tmp_path / "small")
+    monkeypatch.setattr(spool, "_MOST_IN_MEMORY", 3)
+    assert prepare(config, tmp_path / "large").manifest == in_memory.manifest
+
+
+def test_a_dataset_can_go_to_a_worker_process(scenes):
+    dataset = Dataset(prepared_of(scenes), "val", scenes.config())
+    copied = pickle.loads(pickle.dumps(dataset))
+    assert copied[3].nodes.tobytes() == dataset[3].nodes.tobytes() != b""
+
+
+def test_processes_share_the_filling_of_a_store(tmp_path):
+    missing, done, both = {n: [f"key {n}"] for n in range(400)}, [], threading.Barrier(2)
+
+    def work(_):
+        store, first = FeatureStore(tmp_path), iter([True])
+
+        def compute(photos):
+            if next(first, False):
+                both.wait(10)
+            done.extend(photos)
+            return [np.full((1, 2), photo) for photo in photos]
+
+        fill(store, missing, compute, "Features", {})
+        return [int(store[f"key {n}"][0, 0]) for n in missing]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert [*pool.map(work, range(2))] == [[*missing]] * 2
+    assert len(done) < 1.5 * len(missing)

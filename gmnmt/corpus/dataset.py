@@ -85,6 +85,8 @@ class Dataset:
     @property
     def photo_ids(self) -> list[str]:
         """Blank for a sentence without visual nodes."""
+        if not self._view:
+            return [""] * len(self)
         return [row.photo_id if row.key(self._view, self._grid) else "" for row in self.rows]
 
     @property
@@ -98,9 +100,8 @@ class Dataset:
 
     def select(self, rows: Sequence[int]) -> Self:
         part = copy.copy(self)
-        part.rows = [self.rows[row] for row in rows]
-        for derived in ("lengths", "_donors"):
-            vars(part).pop(derived, None)
+        part.rows = self.rows.select(rows)
+        vars(part).pop("_donors", None)
         return part
 
     def photo_path(self, row: int) -> Path:
@@ -116,8 +117,6 @@ class Dataset:
     def target(self, row: int) -> np.ndarray:
         return self.rows[row].target
 
-    @cached_property
+    @property
     def lengths(self) -> np.ndarray:
-        """[sentences, 2] source and target lengths, each with its end token."""
-        pairs = ((len(row.graph.tokens), len(row.target) + 1) for row in self.rows)
-        return np.fromiter(pairs, np.dtype((np.int64, 2)))
+        return self.rows.lengths

@@ -1,6 +1,7 @@
 """Filling the feature store with what a corpus needs and it lacks."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -9,20 +10,17 @@ import numpy as np
 
 from gmnmt import hub
 from gmnmt.config import Config, View
-from gmnmt.corpus.caches import current_store
+from gmnmt.corpus.caches import current_store, fill
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.files import digest
 from gmnmt.graph import Box
 from gmnmt.hardware import choose_device
-from gmnmt.progress import progress_bar
 from gmnmt.vision.extractor import Extractor, made_by, same_features
 from gmnmt.vision.photos import open_photo
 from gmnmt.vision.store import FeatureStore
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-_PHOTOS_A_BATCH = 8
 
 
 def _folder(root: Path, maker: dict[str, Any], revision: str | None) -> Path:
@@ -44,24 +42,17 @@ def extract_features(
         [seen] = extractor()([photo])
         return np.concatenate([seen.nodes(v, [(0.1, 0.3, 0.4, 0.8)], 2) for v in get_args(View)])
 
-    with current_store(_folder(data_folder / "features", maker, revision), sample) as store:
-        missing: dict[Path, dict[str, tuple[View, list[Box]]]] = defaultdict(dict)
-        views: tuple[View, ...] = ("photo", view)
-        for row in (row for split in prepared.coverage for row in prepared.rows(split)):
-            for wanted in views:
-                if (key := row.key(wanted, vision.grid)) and key not in store:
-                    missing[paths[row.photo]][key] = (wanted, row.graph.boxes)
-        if not (photos := list(missing)):
-            return store
-        with progress_bar("Features", "photos", len(photos)) as bar:
-            for start in range(0, len(photos), _PHOTOS_A_BATCH):
-                batch = photos[start : start + _PHOTOS_A_BATCH]
-                seen = extractor()([open_photo(path) for path in batch])
-                entries = {
-                    key: features.nodes(wanted, boxes, vision.grid)
-                    for path, features in zip(batch, seen, strict=True)
-                    for key, (wanted, boxes) in missing[path].items()
-                }
-                store.add(entries, store.made_by or maker, revision)
-                bar.update(len(batch))
+    store = current_store(_folder(data_folder / "features", maker, revision), sample)
+    missing: dict[Path, dict[str, tuple[View, list[Box]]]] = defaultdict(dict)
+    views: tuple[View, ...] = ("photo", view)
+    for row in (row for split in prepared.coverage for row in prepared.rows(split)):
+        for wanted in views:
+            if (key := row.key(wanted, vision.grid)) and key not in store:
+                missing[paths[row.photo]][key] = (wanted, row.graph.boxes)
+
+    def extract(photos: Sequence[Path]) -> Iterator[np.ndarray]:
+        for path, seen in zip(photos, extractor()([*map(open_photo, photos)]), strict=True):
+            yield from (seen.nodes(*asked, vision.grid) for asked in missing[path].values())
+
+    fill(store, missing, extract, "Features", maker, revision)
     return store

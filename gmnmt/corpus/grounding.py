@@ -1,7 +1,7 @@
 """Phrases and boxes for a corpus: its own, or else Entities', or else the detector's."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmnmt.config import Config
-from gmnmt.corpus.caches import current_store
+from gmnmt.corpus.caches import current_store, fill
 from gmnmt.corpus.reading import Corpus
 from gmnmt.errors import InputError
 from gmnmt.files import digest
 from gmnmt.graph import Example, Phrase
 from gmnmt.hardware import choose_device
-from gmnmt.progress import progress_bar
 from gmnmt.vision import detector
 from gmnmt.vision.entities import Entities
 from gmnmt.vision.photos import open_photo
@@ -25,30 +24,28 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 
-def ground(corpus: Corpus, entities: Entities | None, config: Config, data_folder: Path) -> None:
+def ground(corpus: Corpus, entities: Entities | None, config: Config, data_folder: Path) -> Corpus:
     """Give phrases to each example that has a photo and none as yet."""
-    most, undetected = config.vision.boxes_per_phrase, []
-    for examples in (split.examples for split in corpus.parts):
-        for row, example in enumerate(examples):
-            if not example.photo or example.phrases is not None:
-                continue
-            if entities and example.photo in entities:
-                phrases = entities.phrases(example.photo, example.source)
-                phrases = [phrase._replace(boxes=phrase.boxes[:most]) for phrase in phrases]
-            elif config.data.source == "en":
-                phrases = noun_phrases(example.source)
-                undetected.append((examples, row))
-            else:
-                raise InputError(
-                    "boxes can be found only for an English source: give them in a table, or "
-                    "train with model.encoder=gated-fusion or without photos"
-                )
-            examples[row] = example._replace(phrases=phrases)
-    if not undetected:
-        return
-    found = _detect([examples[row] for examples, row in undetected], corpus, config, data_folder)
-    for (examples, row), phrases in zip(undetected, found, strict=True):
-        examples[row] = examples[row]._replace(phrases=phrases)
+    examples = (example for split in corpus.parts for example in split.examples)
+    wanted = dict.fromkeys((e.source, e.photo) for e in examples if e.photo and e.phrases is None)
+    most, found, undetected = config.vision.boxes_per_phrase, {}, []
+    for source, photo in wanted:
+        if entities and photo in entities:
+            phrases = entities.phrases(photo, source)
+            found[source, photo] = [p._replace(boxes=p.boxes[:most]) for p in phrases]
+        elif config.data.source == "en":
+            undetected.append(Example(source, (), photo, noun_phrases(source)))
+        else:
+            raise InputError(
+                "boxes can be found only for an English source: give them in a table, or "
+                "train with model.encoder=gated-fusion or without photos"
+            )
+    if undetected:
+        keys = [(example.source, example.photo) for example in undetected]
+        found.update(zip(keys, _detect(undetected, corpus, config, data_folder), strict=True))
+    return corpus.changed(
+        lambda e: e._replace(phrases=found.get((e.source, e.photo))) if e.phrases is None else e
+    )
 
 
 def _detect(
@@ -69,18 +66,18 @@ def _detect(
     def sample(photo: Image) -> np.ndarray:
         return detect(photo, ["a red ball"])[0][0]
 
-    with current_store(data_folder / "detections" / digest(maker), sample) as store:
-        missing: dict[str, dict[str, str]] = defaultdict(dict)
-        for example in examples:
-            for key, query in queries(example):
-                if key not in store:
-                    missing[example.photo][key] = query
-        if missing:
-            with progress_bar("Detecting", "photos", len(missing)) as bar:
-                for photo, asked in missing.items():
-                    found = detect(open_photo(corpus.paths[photo]), [*asked.values()])
-                    store.add(dict(zip(asked, found, strict=True)), maker)
-                    bar.update()
+    store = current_store(data_folder / "detections" / digest(maker), sample)
+    missing: dict[str, dict[str, str]] = defaultdict(dict)
+    for example in examples:
+        for key, query in queries(example):
+            if key not in store:
+                missing[example.photo][key] = query
+
+    def detect_all(photos: Sequence[str]) -> Iterator[np.ndarray]:
+        for photo in photos:
+            yield from detect(open_photo(corpus.paths[photo]), [*missing[photo].values()])
+
+    fill(store, missing, detect_all, "Detecting", maker)
     for example in examples:
         found = [store[key] for key, _ in queries(example)]
         yield detector.with_boxes(example.phrases or (), found, config.vision)

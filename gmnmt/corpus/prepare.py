@@ -16,7 +16,6 @@ from gmnmt.corpus.prepared import Prepared, feature_key, write_prepared
 from gmnmt.corpus.reading import DATA_FOLDER, Corpus, read_corpus
 from gmnmt.errors import InputError
 from gmnmt.files import code_digest, digest, locked, new_folder
-from gmnmt.graph import Example
 from gmnmt.models.encoders import view_of
 from gmnmt.text.kinds import describe, name_of
 from gmnmt.text.tokenized import for_text
@@ -107,14 +106,14 @@ def _prepare_text(
         code_digest(*_CODE, plugins=[text.tokenizer]),
         [*map(version, TEXT_LIBRARIES)],
     )
+    if not folder.exists():  # Before the lock, so that several processes share the detecting.
+        log.info("Preparing %s", folder)
+        if needs_boxes:
+            corpus = ground(corpus, entities, config, data_folder)
+        elif corpus.photo_ids:
+            corpus = corpus.changed(lambda example: example._replace(phrases=None))
     with locked(folder.with_suffix(".lock"), wait=True):
         if not folder.exists():
-            log.info("Preparing %s", folder)
-            if needs_boxes:
-                ground(corpus, entities, config, data_folder)
-            else:
-                for split in corpus.parts:
-                    split.examples[:] = [Example(*example[:3]) for example in split.examples]
             tokenizer = tokenizer or encoding.learn_tokenizer(corpus.splits["train"], config)
             with new_folder(folder) as scratch:
                 _write(scratch, corpus, tokenizer, config, inputs)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -101,25 +101,43 @@ def _from_version_1(fields: list[Any], tokens: Sequence[str]) -> Row:
     return Row(replace(graph, phrases=placed), np.array(target, np.int64), *rest)
 
 
-class _Rows(Sequence[Row]):
-    """A split's file, of which only the rows in recent use are in memory."""
+@dataclass(frozen=True, eq=False)
+class Rows(Sequence[Row]):
+    """Lines of a split's file, of which only those in recent use are in memory."""
 
-    def __init__(self, path: Path, parse: Callable[[list[Any]], Row]) -> None:
+    path: Path
+    places: np.ndarray  # [rows, 2] each line's first byte and its size
+    parse: Callable[[list[Any]], Row]
+
+    @classmethod
+    def open(cls, path: Path, parse: Callable[[list[Any]], Row]) -> Self:
         with open(path, "rb") as file:
-            starts = np.fromiter(map(len, file), np.int64).cumsum()
-        self._starts, self._parse = np.append(0, starts), parse
-        self._bytes = np.asarray(np.memmap(path, np.uint8, "r"))
-        self._read = lru_cache(_ROWS_IN_MEMORY)(self._read_anew)
-
-    def _read_anew(self, number: int) -> Row:
-        line = self._bytes[self._starts[number] : self._starts[number + 1]]
-        return self._parse(json.loads(line.tobytes()))
+            sizes = np.fromiter(map(len, file), np.int64)
+        return cls(path, np.stack([sizes.cumsum() - sizes, sizes], 1), parse)
 
     def __len__(self) -> int:
-        return len(self._starts) - 1
+        return len(self.places)
 
     def __getitem__(self, number: Any) -> Any:
-        return self._read(range(len(self))[number])
+        return _read_row(self, range(len(self))[number])
+
+    def select(self, numbers: Sequence[int]) -> Self:
+        return replace(self, places=self.places[[*numbers]])
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """[rows, 2] source and target lengths, each with its end token."""
+        pairs = ((len(row.graph.tokens), len(row.target) + 1) for row in self)
+        return np.fromiter(pairs, np.dtype((np.int64, 2)))
+
+
+@lru_cache(_ROWS_IN_MEMORY)
+def _read_row(rows: Rows, number: int) -> Row:
+    """It is opened each time: threads and forks would share an open file's position."""
+    start, size = rows.places[number].tolist()
+    with open(rows.path, "rb", buffering=0) as file:
+        file.seek(start)
+        return rows.parse(json.loads(file.read(size)))
 
 
 def write_prepared(
@@ -148,7 +166,7 @@ class Prepared:
     manifest: dict[str, Any]
     store: FeatureStore | None = None
     trusted: Collection[str] = ()  # plug-ins that the user has named
-    _rows: dict[str, _Rows] = field(default_factory=dict)
+    _rows: dict[str, Rows] = field(default_factory=dict)
 
     @classmethod
     def open(
@@ -200,17 +218,15 @@ class Prepared:
             text += "; left out: " + ", ".join(f"{n:,} {cause}" for cause, n in left_out.items())
         return text
 
-    def rows(self, split: str) -> Sequence[Row]:
+    def rows(self, split: str) -> Rows:
         if split not in self.coverage:
             raise InputError(f"there is no split {split}, only {', '.join(self.coverage)}")
         if split not in self._rows:
             path = self.folder / f"{split}.jsonl"
             if file_digest(path) != self.manifest["hashes"][path.name]:
                 raise InputError(f"{path} has changed since it was made: delete {self.folder}")
-            self._rows[split] = _Rows(path, self._parse)
+            parse: Callable[[list[Any]], Row] = _from_fields
+            if self.manifest["format"] == 1:
+                parse = partial(_from_version_1, tokens=self.tokenizer.source_tokens)
+            self._rows[split] = Rows.open(path, parse)
         return self._rows[split]
-
-    def _parse(self, fields: list[Any]) -> Row:
-        if self.manifest["format"] == 1:
-            return _from_version_1(fields, self.tokenizer.source_tokens)
-        return _from_fields(fields)

@@ -1,8 +1,9 @@
 """Reading the corpus that a config names, and finding its photos."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from gmnmt import plugins
 from gmnmt.config import Config
@@ -11,6 +12,7 @@ from gmnmt.corpus.captions import read_captions
 from gmnmt.corpus.multi30k import Multi30k
 from gmnmt.corpus.prepared import feature_key
 from gmnmt.corpus.splits import Split, read_parallel, read_table
+from gmnmt.corpus.spool import spooled
 from gmnmt.errors import InputError
 from gmnmt.files import digest, file_digest
 from gmnmt.graph import Example, Phrase, in_shares
@@ -34,8 +36,11 @@ class Corpus:
         return [*self.splits.values(), *self.extra]
 
     def digest(self) -> str:
-        contents = [digest({**vars(split), "origin": ""}) for split in self.parts]
-        return digest([*self.splits], contents, self.photo_ids)
+        return digest([*self.splits], [split.digest() for split in self.parts], self.photo_ids)
+
+    def changed(self, change: Callable[[Example], Example]) -> Self:
+        splits = {name: split.changed(change) for name, split in self.splits.items()}
+        return replace(self, splits=splits, extra=[split.changed(change) for split in self.extra])
 
 
 def open_multi30k(data: DataConfig, data_folder: Path = DATA_FOLDER) -> Multi30k:
@@ -57,7 +62,7 @@ def _fits(phrase: Phrase, source: str) -> bool:
 
 
 def _from_reader(name: str, data: DataConfig) -> Iterator[tuple[str, Split]]:
-    found = {split: list(examples) for split, examples in plugins.find(name)(data).items()}
+    found = {split: spooled(examples) for split, examples in plugins.find(name)(data).items()}
     if not {"train", "val"} <= found.keys() or not all(map(str.isidentifier, found)):
         raise InputError(f"{name} must give train and val, and name its splits like variables")
     for split, examples in found.items():
@@ -74,7 +79,7 @@ def _from_reader(name: str, data: DataConfig) -> Iterator[tuple[str, Split]]:
                     f"{origin}, item {number}, has a phrase outside its source, or a box that is "
                     "not left, top, right and bottom in shares of the photo, from 0 to 1"
                 )
-        named = [example._replace(photo=photo_name(example.photo)) for example in examples]
+        named = spooled(example._replace(photo=photo_name(example.photo)) for example in examples)
         yield split, Split(origin, named, data.tokenized)
 
 
@@ -148,8 +153,7 @@ def read_corpus(config: Config, data_folder: Path, only: str | None = None) -> C
     def usable(split: Split) -> Split:
         if needs_photos:
             split = split.select([n for n, e in enumerate(split.examples) if e.photo in ids])
-        present = (e if e.photo in ids else Example(e.source, e.targets) for e in split.examples)
-        return replace(split, examples=[example.tidied() for example in present])
+        return split.changed(lambda e: (e if e.photo in ids else Example(*e[:2])).tidied())
 
     splits = {name: usable(split) for name, split in splits.items()}
     for name in [only] if only else ["train", "val"]:

@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import batched, chain
 from typing import Any, Self
 
 import tokenizers
@@ -20,6 +21,7 @@ _BYTES = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
 _PIECE = r" ?[\p{L}\p{M}\x{200C}\x{200D}]+| ?[^ ]"
 # In a script without spaces, a whole sentence could otherwise become one subword.
 _LONGEST_SUBWORD = 16
+_WORDS_A_TEXT = 64
 
 type Merges = list[tuple[str, str]]
 
@@ -30,9 +32,22 @@ def _splitter(model: Any) -> Any:
     return splitter
 
 
-def _used(splitter: Any, merges: Merges, lines: Sequence[str]) -> Counter[str]:
-    """How often these lines use each subword, also on the way to a longer one."""
-    counts = Counter(token for line in lines for token in splitter.encode(line).tokens)
+def _count_words(lines: Iterable[str]) -> Counter[str]:
+    """Each with the space before it. No subword reaches beyond one."""
+    counts = Counter(chain.from_iterable(line.split(" ") for line in lines))
+    return Counter({f" {word}": count for word, count in counts.items() if word})
+
+
+def _repeated(words: Counter[str]) -> Iterator[str]:
+    return map("".join, batched(words.elements(), _WORDS_A_TEXT, strict=False))
+
+
+def _used(splitter: Any, merges: Merges, words: Counter[str]) -> Counter[str]:
+    """How often these words use each subword, also on the way to a longer one."""
+    counts: Counter[str] = Counter()
+    for word, count in words.items():
+        for token in splitter.encode(word).tokens:
+            counts[token] += count
     for left, right in reversed(merges):
         counts.update(dict.fromkeys((left, right), counts[left + right]))
     return counts
@@ -50,8 +65,8 @@ class Lossless(Tokenizer):
         targets: Sequence[str],
         config: TextConfig,
     ) -> Self:
-        sides = [f" {straighten(line)}" for line in sources], [f" {line}" for line in targets]
-        letters = {letter for side in sides for line in side for letter in set(line)}
+        sides = _count_words(map(straighten, sources)), _count_words(targets)
+        letters = {letter for side in sides for word in side for letter in word}
         trainer = tokenizers.trainers.BpeTrainer(
             vocab_size=len(letters) + config.merges,
             min_frequency=2,
@@ -59,7 +74,7 @@ class Lossless(Tokenizer):
             show_progress=False,
         )
         joint = _splitter(tokenizers.models.BPE())
-        joint.train_from_iterator((line for side in sides for line in side), trainer)
+        joint.train_from_iterator(_repeated(sides[0] + sides[1]), trainer)
         merges = [(left, right) for left, right in json.loads(joint.to_str())["model"]["merges"]]
         counts = _used(joint, merges, sides[0]), _used(joint, merges, sides[1])
         return cls(languages, *vocabularies(counts, config, [*SPECIALS, *_BYTES]), merges)

@@ -35,22 +35,23 @@ class FeatureStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._load()
-
-    def _load(self) -> None:
         self.made_by: dict[str, Any] = {}
         self.revision: str | None = None
         self.width = self._rows = self._index_bytes = self._reads = 0
         self._map: np.ndarray | None = None
         self._spans: dict[str, tuple[int, int]] = {}
+        self._catch_up()
+
+    def _catch_up(self) -> None:
         index, rows = self.folder / "index.jsonl", self.folder / "rows.f16"
         if not index.exists():
             return
         header = read_versioned(self.folder / "store.json", "a feature store", FORMAT)
-        with expecting_whole(self.folder):
+        with expecting_whole(self.folder), open(index, "rb") as file:
+            file.seek(self._index_bytes)
             self.made_by, self.width = dict(header["made_by"]), int(header["width"])
             self.revision = header["revision"]
-            for line in index.read_bytes().split(b"\n")[:-1]:
+            for line in file.read().split(b"\n")[:-1]:
                 self._note(json.loads(line), len(line) + 1)
             if self.width < 1:
                 raise ValueError("its width is not positive")
@@ -84,7 +85,7 @@ class FeatureStore:
     def writing(self) -> Iterator[None]:
         """Wait for any other writer, and take in what it added."""
         with locked(self.folder / "lock", wait=True):
-            self._load()
+            self._catch_up()
             yield
 
     def add(
