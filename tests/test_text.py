@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import sacremoses
 
 from gmnmt.config import TextConfig
 from gmnmt.constants import END, PAD, SPECIALS, START, UNK
@@ -284,3 +285,16 @@ def test_unreadable_text_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_lines(tmp_path / name)
+
+
+@pytest.mark.parametrize("language", ["en", "de", "fr", "cs"])
+def test_the_shortcut_for_plain_lines_gives_what_moses_gives(language):
+    rng = random.Random(0)
+    words = ["a", "dog", "etc", "v", "no", "läuft", "straße", "été", "bzw", "art", "l", "12", "×"]
+    splitter, joiner = sacremoses.MosesTokenizer(language), sacremoses.MosesDetokenizer("de")
+    for _ in range(300):
+        parts = (rng.choice(words) + rng.choice(["", "", ","]) for _ in range(rng.randrange(4)))
+        line = " ".join([*parts, rng.choice(words)]) + "."
+        tokens = splitter.tokenize(sacremoses.MosesPunctNormalizer(language).normalize(line))
+        assert tokenize(line, language) == tokens
+        assert detokenize(tokens, language) == joiner.detokenize(tokens)

@@ -20,6 +20,10 @@ _ESCAPES = {
 ESCAPE = re.compile("|".join(_ESCAPES))
 # Moses moves a quote past the punctuation beside it, so a mark is looked for this far ahead.
 _NEARBY = 3
+# Most captions are only words, commas and a full stop, and need none of Moses' many rules.
+_WORD = "[a-zà-öø-ÿ]+"
+_PLAIN_LINE = re.compile(rf"(?:{_WORD},? )*({_WORD})\.")
+_PLAIN_WORDS = re.compile(rf"(?:{_WORD} (?:, )?)+\.")
 
 
 def unescape(text: str) -> str:
@@ -39,11 +43,15 @@ def tokenize(line: str, language: str, tokenized: bool = False) -> list[str]:
     if tokenized:
         # As Moses would have written them; so no word can pass for a control token.
         return re.sub("@(?=@)", "@ ", line).replace("<", "&lt;").replace(">", "&gt;").split()
-    normalised = _moses("MosesPunctNormalizer", language).normalize(line)
-    return list(_moses("MosesTokenizer", language).tokenize(normalised))
+    moses = _moses("MosesTokenizer", language)
+    if (plain := _PLAIN_LINE.fullmatch(line)) and plain[1] not in moses.NONBREAKING_PREFIXES:
+        return line.replace(",", " ,").replace(".", " .").split()
+    return list(moses.tokenize(_moses("MosesPunctNormalizer", language).normalize(line)))
 
 
 def detokenize(words: Sequence[str], language: str) -> str:
+    if _PLAIN_WORDS.fullmatch(spaced := " ".join(words)):
+        return spaced.replace(" ,", ",").replace(" .", ".")
     # sacremoses' one rule for Czech, meant for decimals, glues a last number to the word before it.
     rules = "de" if language == "cs" else language
     return str(_moses("MosesDetokenizer", rules).detokenize(words))
