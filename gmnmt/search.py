@@ -117,7 +117,7 @@ def search(
     # An n-best list needs the hypotheses that the shortcuts would drop.
     margin = rules.margin if rules.margin is not None and rules.nbest == 1 else np.inf
     width = np.full(len(source_lengths), rules.beam)
-    to_beat = np.full(len(source_lengths), -np.inf)
+    to_beat, best_ended = np.full((2, len(source_lengths)), -np.inf)
     finished: list[list[Hypothesis]] = [[] for _ in source_lengths]
 
     # One row for each live hypothesis, sorted by sentence and then by falling total.
@@ -140,7 +140,7 @@ def search(
         owner = sentence.repeat(options.shape[1])
         order = np.lexsort((-totals, owner))
         totals, rank = totals[order], rank_in_group(owner)
-        leader = totals[np.arange(len(rank)) - rank]
+        leader = np.maximum(totals[np.arange(len(rank)) - rank], best_ended[owner])
         kept = (rank < width[owner]) & (totals >= leader - margin) & (totals > -np.inf)
         sentence, total, chosen = owner[kept], totals[kept], order[kept]
         parent = chosen // options.shape[1]
@@ -156,6 +156,7 @@ def search(
                 found.append(Hypothesis(tokens[row, 1:-1].tolist(), history[row].tolist(), score))
                 found.sort(key=lambda hypothesis: -hypothesis.score)
                 width[index] -= 1
+                best_ended[index] = max(best_ended[index], total[row])
                 if len(found) >= rules.nbest:
                     to_beat[index] = found[rules.nbest - 1].score
         # Totals only fall, so a sentence is done once none could win even at the longest length.

@@ -1,6 +1,5 @@
 """A pretrained translator with 8-bit weights and products, as two ONNX graphs in a folder."""
 
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from gmnmt.fast.exported import example_step
 from gmnmt.fast.lowering import INT8
 from gmnmt.fast.runtime import Program
 from gmnmt.graph import Graph
-from gmnmt.models.cache import DecoderState
+from gmnmt.models.cache import DecoderState, flattened
 from gmnmt.models.pretrained import PretrainedModel, visual_inputs
 
 _ENCODER, _DECODER = "encoder.onnx", "decoder.onnx"
@@ -40,15 +39,15 @@ def write_int8(model: PretrainedModel, feature_size: int, folder: Path) -> None:
     from gmnmt.fast.tracing import trace
 
     def encode(*inputs: Tensor) -> list[Tensor]:
-        return [*chain(*model.project(model.read(*inputs)))]
+        return flattened(model.project(model.read(*inputs)))
 
     batch = collate([Graph(np.zeros(1, np.int64))])
     for name, function, inputs in (
         (_ENCODER, encode, _encoder_inputs(batch, model.config, feature_size)),
         (_DECODER, model.advance, example_step(model, 1, _VECTOR)),
     ):
-        weights = {"save_as_external_data": True, "location": f"{name}.weights"}
-        onnx.save(trace(function, inputs, INT8), folder / name, **weights)
+        graph = trace(function, inputs, INT8)
+        onnx.save(graph, folder / name, save_as_external_data=True, location=f"{name}.weights")
 
 
 class Int8Model(nn.Module):

@@ -36,8 +36,9 @@ class _Product:
         self._matrix = packed, steps.flatten(), torch.zeros(len(steps), dtype=torch.long), None
 
     def __call__(self, x: Rounded, dtype: torch.dtype) -> Tensor:
-        rows, plain = (x[0], 1.0, _MIDDLE), (1.0, 0, dtype, "none", [], "")
-        return torch.ops.onednn.qlinear_pointwise(*rows, *self._matrix, *plain).mul_(x[1].to(dtype))
+        (levels, steps), multiply = x, torch.ops.onednn.qlinear_pointwise
+        product = multiply(levels, 1.0, _MIDDLE, *self._matrix, 1.0, 0, dtype, "none", [], "")
+        return product.mul_(steps.to(dtype))
 
 
 class _Adapted(torch.autograd.Function):

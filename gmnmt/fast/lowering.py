@@ -125,4 +125,4 @@ FLOAT32: dict[str, Op] = {
     "view_as": lambda op, _, x, like: op("Reshape", x, op("Shape", like)),
     "zeros_like": lambda op, _, x: op("ConstantOfShape", op("Shape", x)),
 }
-INT8 = FLOAT32 | {"linear": _int8_linear, "embedding": _half_embedding}
+INT8: dict[str, Op] = {**FLOAT32, "linear": _int8_linear, "embedding": _half_embedding}

@@ -75,7 +75,7 @@ def trace(
     inputs = [tensor.clone() for tensor in inputs]  # Each must be an object of its own.
     with _Recorder(inputs, rules) as recorder:
         outputs = function(*inputs)
-    ends = ([_described(recorder.names[t], t) for t in end] for end in (inputs, outputs))
-    graph = helper.make_graph(recorder.nodes, "gmnmt", *ends, recorder.constants)
+    taken, given = ([_described(recorder.names[t], t) for t in end] for end in (inputs, outputs))
+    graph = helper.make_graph(recorder.nodes, "gmnmt", taken, given, recorder.constants)
     opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
     return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)

@@ -117,12 +117,10 @@ class Engine:
         """Long sentences and wide beams make batches smaller, so that memory stays flat."""
         most = self.batch_size or _SENTENCES_A_BATCH[self.device.type]
         most = max(1, most * _TYPICAL_BEAM // max(beam, _TYPICAL_BEAM))
+        tokens, order = most * _TYPICAL_LENGTH, np.argsort(-lengths, kind="stable")
         if len(lengths) >= _WORTH_SHARING:
             most = min(most, -(-len(lengths) // workers))
-        order = np.argsort(-lengths, kind="stable")
-        return [
-            rows.tolist() for rows in token_batches(lengths, order, most * _TYPICAL_LENGTH, most)
-        ]
+        return [rows.tolist() for rows in token_batches(lengths, order, tokens, most)]
 
     def _search(
         self,

@@ -1,6 +1,7 @@
 """Multi-head attention. A mask is [rows, queries or 1, keys], and true where a query may look."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +29,21 @@ def join_heads(x: Tensor) -> Tensor:
 def as_bias(mask: Tensor) -> Tensor:
     """[rows, queries, keys] to scores for all heads, [rows, 1, queries, keys]"""
     return torch.where(mask, 0.0, MASKED)[:, None]
+
+
+class Projected(NamedTuple):
+    """The memory's keys and values. In a search, a sentence's hypotheses all share its row."""
+
+    keys: Tensor
+    values: Tensor
+    hypotheses: Tensor | None = None  # [sentences, width] the one in each place of a grid
+    places: Tensor | None = None  # [hypotheses, 1] the place of each, in the flattened grid
+
+    def by_sentence(self, x: Tensor) -> Tensor:
+        return x if self.hypotheses is None else x.squeeze(1)[self.hypotheses]
+
+    def by_hypothesis(self, x: Tensor) -> Tensor:
+        return x if self.places is None else x.flatten(0, 1)[self.places]
 
 
 class Attend(nn.Module):
@@ -96,10 +112,10 @@ class CrossAttention(nn.Module):
         self.output = Linear(config.size, config.size)
         self.residual = Residual(config)
 
-    def keys_and_values(self, memory: Tensor) -> Sequence[Tensor]:
-        return split_heads(self.project(memory), self.heads, 2).unbind()
+    def keys_and_values(self, memory: Tensor) -> Projected:
+        return Projected(*split_heads(self.project(memory), self.heads, 2).unbind())
 
-    def forward(self, y: Tensor, keys_and_values: Sequence[Tensor], mask: Tensor) -> Tensor:
-        queries = split_heads(self.query(self.residual.read(y)), self.heads).squeeze(0)
-        mixed = self.attend(queries, *keys_and_values, mask)
-        return self.residual.add(y, self.output(mixed))
+    def forward(self, y: Tensor, memory: Projected, mask: Tensor) -> Tensor:
+        queries = memory.by_sentence(self.query(self.residual.read(y)))
+        mixed = self.attend(split_heads(queries, self.heads).squeeze(0), *memory[:2], mask)
+        return self.residual.add(y, self.output(memory.by_hypothesis(mixed)))

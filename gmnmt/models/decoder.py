@@ -1,15 +1,13 @@
 """The Transformer decoder."""
 
-from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from torch import Tensor, nn
 
 from gmnmt.batch import Tokens, same_sentence
 from gmnmt.config import ModelConfig
-from gmnmt.models.attention import CrossAttention, Remember, SelfAttention
-from gmnmt.models.cache import DecoderState, Step
+from gmnmt.models.attention import CrossAttention, Projected, Remember, SelfAttention
+from gmnmt.models.cache import DecoderState, Step, flattened
 from gmnmt.models.layers import FeedForward, final_norm
 from gmnmt.models.network import Memory
 from gmnmt.models.rotary import Rotary, Turn
@@ -27,7 +25,7 @@ class DecoderLayer(nn.Module):
         y: Tensor,
         mask: Tensor,
         turn: Turn | None,
-        memory: Sequence[Tensor],
+        memory: Projected,
         memory_mask: Tensor,
         remember: Remember | None = None,
     ) -> Tensor:
@@ -43,7 +41,7 @@ class TransformerDecoder(nn.Module):
         self.norm = final_norm(config)
         self.rotary = Rotary(config) if config.rotary else None
 
-    def _project(self, memory: Memory) -> list[Sequence[Tensor]]:
+    def _project(self, memory: Memory) -> list[Projected]:
         return [layer.cross_attention.keys_and_values(memory.states) for layer in self.layers]
 
     def forward(self, y: Tensor, target: Tokens, memory: Memory) -> Tensor:
@@ -56,7 +54,7 @@ class TransformerDecoder(nn.Module):
         return self.norm(y)
 
     def start(self, memory: Memory) -> DecoderState:
-        return DecoderState([*chain(*self._project(memory))], memory.owners)
+        return DecoderState(flattened(self._project(memory)), memory.owners)
 
     def step(self, y: Tensor, step: Step) -> Tensor:
         """Decode one embedded token for each hypothesis, [hypotheses, 1, size]."""

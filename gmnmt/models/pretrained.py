@@ -1,6 +1,5 @@
 """The graph on a frozen pretrained translator: low-rank adapters, and messages from boxes."""
 
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ from gmnmt.batch import Batch, Tokens, same_sentence
 from gmnmt.config import ModelConfig
 from gmnmt.errors import InputError
 from gmnmt.models.adapters import Exchange, LowRank
-from gmnmt.models.attention import as_bias
-from gmnmt.models.cache import DecoderState, Step
+from gmnmt.models.attention import Projected, as_bias
+from gmnmt.models.cache import DecoderState, Step, flattened
 from gmnmt.models.families import Base
 from gmnmt.models.layers import Linear
 from gmnmt.models.network import Memory, Network, Prediction, twin_of
@@ -101,7 +100,7 @@ class PretrainedModel(Network):
         visual = visual_inputs(batch, self.config) if self.exchanges and batch.has_nodes else ()
         return Memory(self.read(*batch.source, *visual), batch.source.owners)
 
-    def project(self, states: Tensor) -> list[tuple[Tensor, Tensor]]:
+    def project(self, states: Tensor) -> list[Projected]:
         return [own.cross_attention.keys_and_values(states) for own in self.decoder.layers]
 
     def _output_states(self, y: Tensor) -> Tensor:
@@ -125,7 +124,7 @@ class PretrainedModel(Network):
         return self.output
 
     def start(self, memory: Memory) -> DecoderState:
-        state = DecoderState([*chain(*self.project(memory.states))], memory.owners)
+        state = DecoderState(flattened(self.project(memory.states)), memory.owners)
         if self.lead is not None:
             self.step(np.full(len(memory.states), self.lead), state)
         return state

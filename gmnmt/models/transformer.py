@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from gmnmt.models.attention import Remember, as_bias, join_heads, split_heads
+from gmnmt.models.attention import Projected, Remember, as_bias, join_heads, split_heads
 
 
 class Attend(nn.Module):
@@ -30,17 +30,17 @@ class Attention(nn.Module):
     def _heads(self, x: Tensor) -> Tensor:
         return split_heads(x, self.heads).squeeze(0)
 
-    def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return self._heads(self.key(x)), self._heads(self.value(x))
+    def keys_and_values(self, x: Tensor) -> Projected:
+        return Projected(self._heads(self.key(x)), self._heads(self.value(x)))
 
     def forward(
-        self, x: Tensor, bias: Tensor, memory: Any = None, remember: Remember | None = None
+        self, x: Tensor, bias: Tensor, memory: Projected | None, remember: Remember | None = None
     ) -> Tensor:
         """Attends to the keys and values in `memory`, or else to x itself."""
-        keys, values = self.keys_and_values(x) if memory is None else memory
-        if remember:
-            keys, values = remember(keys, values)
-        return self.output(self.attend(self._heads(self.query(x)), keys, values, bias))
+        seen = memory or self.keys_and_values(x)
+        keys, values = remember(*seen[:2]) if remember else seen[:2]
+        queries = self._heads(seen.by_sentence(self.query(x)))
+        return self.output(seen.by_hypothesis(self.attend(queries, keys, values, bias)))
 
 
 class FeedForward(nn.Module):
@@ -77,7 +77,7 @@ class Layer(nn.Module):
         self,
         x: Tensor,
         bias: Tensor,
-        memory: Any = None,
+        memory: Projected | None = None,
         memory_bias: Tensor | None = None,
         remember: Remember | None = None,
     ) -> Tensor:
