@@ -31,6 +31,7 @@ ADVICE = "check the name and connect to huggingface.co once, or give a folder th
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(?:@(.+))?")
 _COMMIT = re.compile("[0-9a-f]{40}")
+_LONGEST_WAIT = 2_000_000  # seconds; a longer one, which users set for "no limit", overflows epoll
 _CONFIG = "config.json"
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
 # Settings come before vocabularies, so a tokenizer whose download was cut short does not load.
@@ -196,6 +197,7 @@ def _client() -> Iterator[Any]:
     import huggingface_hub
 
     settings = huggingface_hub.constants
+    settings.HF_HUB_ETAG_TIMEOUT = min(settings.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     before, settings.HF_HUB_DISABLE_TELEMETRY = settings.HF_HUB_DISABLE_TELEMETRY, True
     try:
         yield huggingface_hub

@@ -208,6 +208,8 @@ def test_rows_before_a_bad_one_are_written(cli, trained, bad):
     ],
 )
 def test_translate_uses_or_refuses_each_option(cli, options, cause):
-    result = cli("translate", write("t.csv", "id,alt\n1,A dog.\n"), *options.split())
+    result = cli(
+        "translate", "--model", "small", write("t.csv", "id,alt\n1,A dog.\n"), *options.split()
+    )
     assert result.refused(cause)
     assert not result.out
