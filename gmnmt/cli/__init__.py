@@ -42,7 +42,8 @@ def program() -> NoReturn:
     """The entry point. Searching torch's many objects for garbage would slow a short run."""
     gc.set_threshold(100_000)
     code = main()
-    gc.freeze()
+    if "triton" not in sys.modules:  # It would report every object that is left as a leak.
+        gc.freeze()
     sys.exit(code)
 
 
