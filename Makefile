@@ -2,6 +2,7 @@ PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 CONFIG ?= configs/multi30k.yaml
 RUN    ?= runs/$(basename $(notdir $(CONFIG)))
 SPLIT  ?= test_2016_flickr
+EOLE_PYTHON ?= python3.13
 
 BIN   := .venv/bin
 # Each of these installs on top of the one before.
@@ -67,8 +68,9 @@ bleu: $(READY)
 	@$(BIN)/python scripts/bleu.py "$(RUN)/$(SPLIT).hyp" "$(RUN)/$(SPLIT)".ref* \
 		$$(test -e "$(RUN)/$(SPLIT).ref1" && echo --captions)
 
-bench: $(READY) .venv-peers/.ready
-	@$(BIN)/python -m scripts.bench --peers .venv-peers $(if $(MULTI30K),--multi30k "$(MULTI30K)") $(ARGS)
+bench: .venv/.peers .venv-eole/.ready
+	@$(BIN)/python -m scripts.bench --eole .venv-eole $(if $(MULTI30K),--multi30k "$(MULTI30K)") \
+		$(if $(IMAGES),--images "$(IMAGES)") $(ARGS)
 
 $(CORE): setup.cfg constraints.txt
 	@echo "Installing into .venv" >&2
@@ -84,7 +86,12 @@ $(TOOLS): $(READY)
 	@$(PIP) $(EDITABLE) ".[test]" >&2
 	@touch $@
 
-.venv-peers/.ready: scripts/bench/peers.txt constraints.txt
-	@$(PYTHON) -m venv .venv-peers
-	@.venv-peers/bin/pip install --quiet --constraint constraints.txt --requirement $< >&2
+.venv/.peers: $(READY) scripts/bench/peers.txt
+	@$(PIP) --requirement scripts/bench/peers.txt >&2
+	@touch $@
+
+# Eole needs an older torch, and a library that has no build for a later Python.
+.venv-eole/.ready:
+	@$(EOLE_PYTHON) -m venv .venv-eole
+	@.venv-eole/bin/pip install --quiet aiohttp eole==0.6.4 >&2
 	@touch $@

@@ -18,7 +18,7 @@ train:
   validate_every: 700
 search:
   length_penalty: 1.0
-  margin: 2.0
+  margin: 1.5
   # Not from the training data: the base can translate more than that holds.
   min_ratio: 0.0
   max_ratio: 2.5

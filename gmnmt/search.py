@@ -117,7 +117,7 @@ def search(
     # An n-best list needs the hypotheses that the shortcuts would drop.
     margin = rules.margin if rules.margin is not None and rules.nbest == 1 else np.inf
     width = np.full(len(source_lengths), rules.beam)
-    to_beat, best_ended = np.full((2, len(source_lengths)), -np.inf)
+    to_beat = np.full(len(source_lengths), -np.inf)
     finished: list[list[Hypothesis]] = [[] for _ in source_lengths]
 
     # One row for each live hypothesis, sorted by sentence and then by falling total.
@@ -140,7 +140,9 @@ def search(
         owner = sentence.repeat(options.shape[1])
         order = np.lexsort((-totals, owner))
         totals, rank = totals[order], rank_in_group(owner)
-        leader = np.maximum(totals[np.arange(len(rank)) - rank], best_ended[owner])
+        penalty = length_penalty(step - 1, rules.length_penalty)
+        # One that has ended leads with the total that its score would have at this length.
+        leader = np.maximum(totals[np.arange(len(rank)) - rank], to_beat[owner] * penalty)
         kept = (rank < width[owner]) & (totals >= leader - margin) & (totals > -np.inf)
         sentence, total, chosen = owner[kept], totals[kept], order[kept]
         parent = chosen // options.shape[1]
@@ -149,14 +151,13 @@ def search(
 
         live = tokens[:, -1] != end
         if not live.all():
-            scores = total / length_penalty(step - 1, rules.length_penalty)
+            scores = total / penalty
             for row in np.flatnonzero(~live).tolist():
                 index, score = sentence[row], float(scores[row])
                 found = finished[index]
                 found.append(Hypothesis(tokens[row, 1:-1].tolist(), history[row].tolist(), score))
                 found.sort(key=lambda hypothesis: -hypothesis.score)
                 width[index] -= 1
-                best_ended[index] = max(best_ended[index], total[row])
                 if len(found) >= rules.nbest:
                     to_beat[index] = found[rules.nbest - 1].score
         # Totals only fall, so a sentence is done once none could win even at the longest length.

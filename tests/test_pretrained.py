@@ -305,7 +305,7 @@ def test_t5_base():
     assert Engine(french).best_lines([line], rules) == ["Le chien est noir."]
 
 
-@pytest.mark.skipif(not int8_training.AVAILABLE, reason="needs AVX-512 VNNI")
+@pytest.mark.skipif(not int8_training.AVAILABLE, reason="needs AVX2")
 @pytest.mark.parametrize("kind", ["t5", "marian"])
 def test_products_in_int8_give_nearly_the_same_gradients(kind, folder_of):
     model = model_of(folder_of(kind), trained=True)

@@ -22,15 +22,15 @@ _ENCODER, _DECODER = "encoder.onnx", "decoder.onnx"
 _VECTOR = 8
 
 
-def _encoder_inputs(batch: Batch, config: ModelConfig, feature_size: int) -> list[Tensor]:
-    width = batch.source.ids.shape[1]
-    extra = -width % _VECTOR
-    gaps = zip(batch.source, (0, -1, 0), strict=True)
-    source = [F.pad(part, (0, extra), value=gap) for part, gap in gaps]
-    if not feature_size or config.exchange == "none":
+def _encoder_inputs(batch: Batch, config: ModelConfig, size: int, rows: Tensor) -> list[Tensor]:
+    """For some rows whose sentences have one length, without their padding."""
+    width, length = batch.source.ids.shape[1], int(batch.source.mask[rows[0]].sum())
+    source = [part[rows, :length] for part in batch.source]
+    if not size or config.exchange == "none":
         return source
-    nodes, words, boxes = visual_inputs(batch.for_encoder(feature_size, torch.float32), config)
-    return [*source, nodes, words + words // width * extra, boxes]
+    nodes, words, boxes = visual_inputs(batch.for_encoder(size, torch.float32), config)
+    row, edge = (words // width == rows[:, None]).nonzero().T
+    return [*source, nodes, row * length + words[edge] % width, boxes[edge]]
 
 
 def write_int8(model: PretrainedModel, feature_size: int, folder: Path) -> None:
@@ -43,7 +43,7 @@ def write_int8(model: PretrainedModel, feature_size: int, folder: Path) -> None:
 
     batch = collate([Graph(np.zeros(1, np.int64))])
     for name, function, inputs in (
-        (_ENCODER, encode, _encoder_inputs(batch, model.config, feature_size)),
+        (_ENCODER, encode, _encoder_inputs(batch, model.config, feature_size, torch.arange(1))),
         (_DECODER, model.advance, example_step(model, 1, _VECTOR)),
     ):
         graph = trace(function, inputs, INT8)
@@ -59,8 +59,18 @@ class Int8Model(nn.Module):
         self._encode, self._advance = (Program(folder / n, True) for n in (_ENCODER, _DECODER))
 
     def encode(self, batch: Batch) -> tuple[list[Tensor], Tensor]:
-        inputs = _encoder_inputs(batch, self.config, self.feature_size)
-        return self._encode(*inputs), inputs[1]
+        """A length at a time, so that no product is spent on padding."""
+        lengths, owners = batch.source.mask.sum(1), batch.source.owners
+        owners = F.pad(owners, (0, -owners.shape[1] % _VECTOR), value=-1)
+        memory: list[Tensor] = []
+        for length in lengths.unique().tolist():
+            rows = (lengths == length).nonzero()[:, 0]
+            parts = self._encode(*_encoder_inputs(batch, self.config, self.feature_size, rows))
+            shape = len(owners), parts[0].shape[1], owners.shape[1], parts[0].shape[3]
+            memory = memory or [torch.zeros(shape) for _ in parts]
+            for whole, part in zip(memory, parts, strict=True):
+                whole[rows, :, :length] = part
+        return memory, owners
 
     def start(self, memory: tuple[list[Tensor], Tensor]) -> DecoderState:
         state = DecoderState(*memory)

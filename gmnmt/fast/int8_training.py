@@ -8,20 +8,21 @@ import torch
 from torch import Tensor, nn
 
 from gmnmt.fast.kernels import compute_dtype
+from gmnmt.fast.lowering import WEIGHT_LEVELS
 from gmnmt.hardware import cpu_has
 from gmnmt.models.adapters import LowRank
 
-AVAILABLE = cpu_has("avx512_vnni") and torch.backends.mkldnn.is_available()
+AVAILABLE = cpu_has("avx2") and torch.backends.mkldnn.is_available()
 # With signed inputs, oneDNN takes a path that is thousands of times slower.
 _LEVELS, _MIDDLE = 127, 128
 
 type Rounded = tuple[Tensor, Tensor]  # [rows, size] bytes, and [rows, 1] what one level is worth
 
 
-def _rounded(x: Tensor) -> Rounded:
+def _rounded(x: Tensor, most: int = _LEVELS) -> Rounded:
     """In float32 and with numpy's cast: torch's other ways cost as much as the product."""
     rows = x.detach().flatten(0, -2).to(torch.float32, copy=True)
-    steps = torch.maximum(rows.amax(1), -rows.amin(1)).clamp_(min=1e-20)[:, None] / _LEVELS
+    steps = torch.maximum(rows.amax(1), -rows.amin(1)).clamp_(min=1e-20)[:, None] / most
     with np.errstate(invalid="ignore"):  # A NaN lives on in its step.
         levels = rows.mul_(1 / steps).add_(_MIDDLE + 0.5).numpy().astype(np.uint8, order="C")
     return torch.from_numpy(levels), steps
@@ -31,7 +32,7 @@ class _Product:
     """x · matrixᵀ"""
 
     def __init__(self, matrix: Tensor) -> None:
-        levels, steps = _rounded(matrix)
+        levels, steps = _rounded(matrix, WEIGHT_LEVELS)
         packed = torch.ops.onednn.qlinear_prepack((levels - _MIDDLE).view(torch.int8), None)
         self._matrix = packed, steps.flatten(), torch.zeros(len(steps), dtype=torch.long), None
 

@@ -30,7 +30,8 @@ from gmnmt.text.pretrained import into
 from gmnmt.text.tokenized import for_text
 from gmnmt.vision.likeness import Likeness
 
-_SENTENCES_A_BATCH = {"cpu": 256, "cuda": 2048}
+_SENTENCES_A_BATCH = {"cpu": 128, "cuda": 2048}
+_PRETRAINED_SHARE = 2  # Such a model's keys and values are far larger.
 _TYPICAL_LENGTH, _TYPICAL_BEAM = 20, 5
 _WORTH_SHARING = 32
 # Rescoring holds the probabilities of all a target's tokens at once, as a wide beam would.
@@ -115,7 +116,8 @@ class Engine:
 
     def _batches(self, lengths: np.ndarray, beam: int, workers: int = 1) -> list[list[int]]:
         """Long sentences and wide beams make batches smaller, so that memory stays flat."""
-        most = self.batch_size or _SENTENCES_A_BATCH[self.device.type]
+        share = _PRETRAINED_SHARE if self.model.spec.model.pretrained else 1
+        most = self.batch_size or _SENTENCES_A_BATCH[self.device.type] // share
         most = max(1, most * _TYPICAL_BEAM // max(beam, _TYPICAL_BEAM))
         tokens, order = most * _TYPICAL_LENGTH, np.argsort(-lengths, kind="stable")
         if len(lengths) >= _WORTH_SHARING:

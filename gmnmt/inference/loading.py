@@ -9,7 +9,7 @@ import torch
 from gmnmt.config import Precision
 from gmnmt.errors import InputError
 from gmnmt.fast import frozen, runtime
-from gmnmt.fast.exported import export_steps
+from gmnmt.fast.exported import export
 from gmnmt.hardware import choose_dtype
 from gmnmt.runs.built_in import PACKAGED, find_model
 from gmnmt.runs.model import Model, read_spec
@@ -23,7 +23,7 @@ def freeze(model: Model, device: torch.device, dtype: torch.dtype = torch.float3
     frozen.merge_adapters(model.network)
     frozen.narrow(model.network, dtype)
     if runtime.AVAILABLE and device.type == "cpu" and dtype == torch.float32:
-        export_steps(model.network)
+        export(model.network)
 
 
 def _load(

@@ -3,31 +3,27 @@
 import re
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from gmnmt.constants import SPECIALS
 from gmnmt.corpus.prepared import Prepared
 from gmnmt.files import write_json, write_lines
-from scripts.bench.process import run
-from scripts.bench.workloads import FOLDER
+from scripts.bench.process import FOLDER, Figures, run
 
 TUNED_ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**30)}
 _REPORT_EVERY = 10
 
 
-def write_subwords(prepared: Prepared, split: str, side: str) -> Path:
-    tokens, path = prepared.tokenizer.source_tokens, FOLDER / f"{split}.{side}"
+def _write_subwords(prepared: Prepared, side: str) -> Path:
+    tokens, path = prepared.tokenizer.source_tokens, FOLDER / f"subwords.{side}"
     lines = (
-        row.graph.tokens[:-1] if side == "source" else row.target for row in prepared.rows(split)
+        row.graph.tokens[:-1] if side == "source" else row.target for row in prepared.rows("train")
     )
     write_lines(path, (" ".join(tokens[token] for token in ids) for ids in lines))
     return path
 
 
-def train(
-    peers: Path, prepared: Prepared, steps: int, environment: dict[str, str]
-) -> dict[str, Any]:
-    source, target = (write_subwords(prepared, "train", side) for side in ("source", "target"))
+def train(peers: Path, prepared: Prepared, steps: int, environment: dict[str, str]) -> Figures:
+    source, target = (_write_subwords(prepared, side) for side in ("source", "target"))
     tokens = prepared.tokenizer.source_tokens[len(SPECIALS) :]
     write_lines(FOLDER / "vocabulary", (f"{token}\t1" for token in tokens))
     settings = {
@@ -58,4 +54,4 @@ def train(
     finished = run([peers / "bin/eole", "train", "-config", FOLDER / "eole.yaml"], **environment)
     # Its first report includes loading the data.
     speeds = re.findall(r"\d+/ *(\d+) tok/s", finished.output)[1:]
-    return {"speed": fmean(map(int, speeds)), "peak_mb": finished.megabytes}
+    return {"target tokens/s": fmean(map(int, speeds)), "peak MB": finished.megabytes}

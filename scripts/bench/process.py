@@ -1,13 +1,23 @@
-"""Running one measurement."""
+"""Running one measurement in a process of its own."""
 
+import importlib
 import json
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from statistics import median
+from pathlib import Path
 from typing import Any, NamedTuple
+
+FOLDER = Path("runs/bench")
+# A child's peak memory starts at its parent's, so it gets a small parent.
+_LAUNCHER = """import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("peak", usage.ru_maxrss)
+sys.exit(bool(status))"""
+
+type Figures = dict[str, float]  # by column
 
 
 class Finished(NamedTuple):
@@ -15,40 +25,35 @@ class Finished(NamedTuple):
     seconds: float
     megabytes: int
 
-    def result(self) -> dict[str, Any]:
-        """The JSON on a worker's last line, with the worker's peak memory."""
-        return {**json.loads(self.output.splitlines()[-1]), "peak_mb": self.megabytes}
-
 
 def run(command: Sequence[object], **environment: str) -> Finished:
     began = time.perf_counter()
-    with subprocess.Popen(
-        [str(word) for word in command],
+    finished = subprocess.run(
+        [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)],
         env={**os.environ, **environment},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-    ) as process:
-        output = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{output[-3000:]}\nThis failed: {command}")
-    megabytes = usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+    )
+    if finished.returncode:
+        sys.exit(f"{finished.stdout[-3000:]}\nThis failed: {command}")
+    output, _, peak = finished.stdout.rpartition("peak ")
+    megabytes = int(peak) // (2**20 if sys.platform == "darwin" else 2**10)
     return Finished(output, time.perf_counter() - began, megabytes)
 
 
-def time_decoding(translate: Callable[[Any], list[str]], sentences: Any) -> dict[str, Any]:
-    """The one clock for every system: a first pass, the best of two more, and single sentences."""
+def apart(function: Callable[..., Figures], *arguments: Any, **environment: str) -> Figures:
+    """The function's figures, and its process's peak memory. The arguments go as JSON."""
+    call = json.dumps([function.__module__, function.__name__, arguments], default=str)
+    finished = run([sys.executable, "-m", __name__, call], **environment)
+    return {**json.loads(finished.output.splitlines()[-1]), "peak MB": finished.megabytes}
 
-    def seconds(some: Any) -> float:
-        began = time.perf_counter()
-        translate(some)
-        return time.perf_counter() - began
 
-    began, lines = time.perf_counter(), translate(sentences)
-    return {
-        "first": len(sentences) / (time.perf_counter() - began),
-        "speed": len(sentences) / min(seconds(sentences) for _ in range(2)),
-        "latency_ms": 1000 * median(seconds([sentence]) for sentence in sentences[:100]),
-        "lines": lines,
-    }
+def timed[T](function: Callable[..., T], *arguments: Any) -> tuple[T, float]:
+    began = time.perf_counter()
+    return function(*arguments), time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    module, name, given = json.loads(sys.argv[1])
+    print(f"\n{json.dumps(getattr(importlib.import_module(module), name)(*given))}")
