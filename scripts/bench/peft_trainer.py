@@ -28,7 +28,7 @@ def train(sentences_an_update: int, warm_up: int, updates: int, precision: str) 
     ]
     ends: list[tuple[float, int]] = []
 
-    class Trainer(transformers.Seq2SeqTrainer):  # type: ignore[misc]
+    class Trainer(transformers.Seq2SeqTrainer):
         def training_step(self, model: Any, inputs: Any, *rest: Any) -> Any:
             ends.append((time.perf_counter(), int((inputs["labels"] >= 0).sum())))
             return super().training_step(model, inputs, *rest)
