@@ -74,7 +74,7 @@ bench: .venv/.peers .venv-eole/.ready
 
 $(CORE): setup.cfg constraints.txt
 	@echo "Installing into .venv" >&2
-	@$(PYTHON) -m venv .venv
+	@$(PYTHON) -m venv $$([ "$$($(BIN)/python -V 2>&1)" = "$$($(PYTHON) -V)" ] || echo --clear) .venv
 	@$(PIP) $(EDITABLE) . >&2
 	@touch $@
 

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import os
 import sys
+from annotationlib import Format
 from collections.abc import Collection, Mapping
 from types import SimpleNamespace
 from typing import Any, get_type_hints
@@ -48,9 +49,13 @@ def find(name: str, base: type | None = None) -> Any:
     return found
 
 
+def _parameters(kind: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(kind, annotation_format=Format.FORWARDREF).parameters
+
+
 def checked_options(kind: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     """An encoder's parameters after the first two: those given, and defaults that JSON can hold."""
-    _, _, *rest = inspect.signature(kind).parameters.values()
+    _, _, *rest = _parameters(kind).values()
     known = {p.name: p for p in rest if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     if unknown := sorted(given.keys() - known.keys()):
         nearest = difflib.get_close_matches(unknown[0], known, n=1, cutoff=0)
@@ -69,7 +74,7 @@ def checked_options(kind: Any, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def takes_option(kind: Any, key: str, value: Any) -> bool:
     """Whether an encoder's parameter would take this value."""
-    if parameter := inspect.signature(kind).parameters.get(key):
+    if parameter := _parameters(kind).get(key):
         with contextlib.suppress(InputError):
             _checked(value, parameter, vars(sys.modules[kind.__module__]))
             return True

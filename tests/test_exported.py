@@ -98,6 +98,21 @@ def test_the_int8_form_is_made_once_for_each_set_of_weights(folder_of, tmp_path,
     assert score() == after
 
 
+def test_the_cache_may_go_or_be_unwritable(folder_of, tmp_path, monkeypatch, caplog):  # noqa: F811
+    monkeypatch.setattr(hub, "cache_folder", lambda kind: tmp_path / "cache" / kind)
+    saved(model_of(folder_of("t5"), trained=True), tmp_path)
+    in_use = Translator.load(tmp_path)
+    assert len({path.stat().st_mode for path in tmp_path.glob("cache/int8/*/*/*")}) == 1
+    for weights in tmp_path.glob("cache/int8/*/*/weights"):
+        weights.unlink()
+    before = in_use.score(["a dog"], ["Hund"])
+    assert Translator.load(tmp_path).score(["a dog"], ["Hund"]) == before
+
+    monkeypatch.setattr(hub, "cache_folder", lambda kind: tmp_path / "model.json" / kind)
+    assert Translator.load(tmp_path).score(["a dog"], ["Hund"]) == pytest.approx(before, abs=0.5)
+    assert "Using fp32" in caplog.text
+
+
 def test_int8_needs_a_pretrained_base(cli):
     assert cli("translate", "--model", "small", "--precision", "int8").refused("pretrained base")
 

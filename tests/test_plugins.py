@@ -14,6 +14,7 @@ from conftest import ROOT, TINY
 
 from gmnmt import InputError, Translator
 from gmnmt.batch import collate
+from gmnmt.inference.engine import Engine
 from gmnmt.inference.held_out import open_split
 from gmnmt.runs.model import Model
 
@@ -152,7 +153,6 @@ def test_faults_are_named_before_any_work(write, cli, tiny, settings, words):
 
 
 ATTENDING = """
-from __future__ import annotations
 from typing import TYPE_CHECKING
 import torch
 from torch import nn
@@ -189,8 +189,8 @@ def test_stock_attention_works_without_a_photo_and_a_forgotten_mask_is_named(
 
 
 def test_a_model_that_gives_nan_drops_no_line_in_silence(trained):
-    translator = Translator.load(trained)
-    translator.engine.model.network.encoder.norm.weight.fill_(torch.nan)
+    translator = Translator(Engine(model := Model.load(trained)))
+    model.network.encoder.norm.weight.fill_(torch.nan)
     with pytest.raises(InputError, match=f"NaN for '{SENTENCE}'"):
         translator.translate([SENTENCE])
 

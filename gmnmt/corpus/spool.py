@@ -1,6 +1,7 @@
 """Sequences that are too long to hold in memory."""
 
 import copy
+import errno
 import pickle
 import tempfile
 import weakref
@@ -9,6 +10,8 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+
+from gmnmt.errors import InputError
 
 _MOST_IN_MEMORY = 200_000
 
@@ -19,7 +22,14 @@ class _Spool[T](Sequence[T]):
     def __init__(self, items: Iterable[T]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        sizes = np.fromiter(map(self._file.write, map(pickle.dumps, items)), np.int64)
+        try:
+            sizes = np.fromiter(map(self._file.write, map(pickle.dumps, items)), np.int64)
+            self._file.flush()
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            place = tempfile.gettempdir()
+            raise InputError(f"{place} is too small for this corpus: set TMPDIR") from error
         self._places = np.stack([sizes.cumsum() - sizes, sizes], 1)
 
     def __len__(self) -> int:

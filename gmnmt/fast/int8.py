@@ -1,5 +1,6 @@
 """A pretrained translator with 8-bit weights and products, as two ONNX graphs in a folder."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,12 @@ from gmnmt.batch import Batch, collate
 from gmnmt.config import ModelConfig
 from gmnmt.fast.exported import example_step
 from gmnmt.fast.lowering import INT8
-from gmnmt.fast.runtime import Program
+from gmnmt.fast.runtime import GRAPH, WEIGHTS, Program
 from gmnmt.graph import Graph
 from gmnmt.models.cache import DecoderState, flattened
 from gmnmt.models.pretrained import PretrainedModel, visual_inputs
 
-_ENCODER, _DECODER = "encoder.onnx", "decoder.onnx"
+_ENCODER, _DECODER = "encoder", "decoder"
 # Rounding to 8 bits magnifies a difference in a sum's last bit. In rows of whole vectors,
 # padding cannot change the order of a sum, and so a batch changes no translation.
 _VECTOR = 8
@@ -47,7 +48,9 @@ def write_int8(model: PretrainedModel, feature_size: int, folder: Path) -> None:
         (_DECODER, model.advance, example_step(model, 1, _VECTOR)),
     ):
         graph = trace(function, inputs, INT8)
-        onnx.save(graph, folder / name, save_as_external_data=True, location=f"{name}.weights")
+        (own := folder / name).mkdir()
+        onnx.save(graph, own / GRAPH, save_as_external_data=True, location=WEIGHTS)
+        shutil.copymode(own / GRAPH, own / WEIGHTS)  # onnx lets only their owner read them.
 
 
 class Int8Model(nn.Module):
@@ -56,7 +59,7 @@ class Int8Model(nn.Module):
     def __init__(self, folder: Path, config: ModelConfig, lead: int | None, feature_size: int):
         super().__init__()
         self.config, self.lead, self.feature_size = config, lead, feature_size
-        self._encode, self._advance = (Program(folder / n, True) for n in (_ENCODER, _DECODER))
+        self._encode, self._advance = (Program.read(folder / n) for n in (_ENCODER, _DECODER))
 
     def encode(self, batch: Batch) -> tuple[list[Tensor], Tensor]:
         """A length at a time, so that no product is spent on padding."""

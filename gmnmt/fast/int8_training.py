@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gmnmt.config import TrainConfig
 from gmnmt.fast.kernels import compute_dtype
 from gmnmt.fast.lowering import WEIGHT_LEVELS
 from gmnmt.hardware import cpu_has
@@ -70,9 +71,12 @@ def _forward(module: LowRank, products: list[_Product], x: Tensor) -> Tensor:
     return y if bias is None else y + bias
 
 
+def is_chosen(config: TrainConfig, device: torch.device) -> bool:
+    return AVAILABLE and config.fast and config.precision == "auto" and device.type == "cpu"
+
+
 def apply(twin: nn.Module) -> None:
-    """It does nothing on a processor without the instructions."""
-    for module in twin.modules() if AVAILABLE else ():
+    for module in twin.modules():
         if isinstance(module, LowRank):
             products = [_Product(module.frozen.weight), _Product(module.frozen.weight.T)]
             vars(module)["forward"] = partial(_forward, module, products)

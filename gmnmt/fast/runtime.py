@@ -6,14 +6,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 AVAILABLE = find_spec("onnxruntime") is not None  # The newest Pythons get it late.
+GRAPH, WEIGHTS = "graph.onnx", "weights"
 _ERRORS_ONLY = 3
 
 
-def _session(graph: Path | bytes, threads: int) -> Any:
+def _session(graph: bytes, weights: np.ndarray | None, threads: int) -> Any:
     # It would otherwise report to its makers, from the moment that it is imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -22,16 +24,23 @@ def _session(graph: Path | bytes, threads: int) -> Any:
     options.intra_op_num_threads, options.log_severity_level = threads, _ERRORS_ONLY
     options.enable_mem_pattern = False  # It would plan anew for every shape.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if weights is not None:
+        options.add_external_initializers_from_files_in_memory([WEIGHTS], [weights], [len(weights)])
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 class Program:
     """One that is worth `sharing` among cores takes as many as torch has in the calling thread."""
 
-    def __init__(self, graph: Path | bytes, sharing: bool) -> None:
-        self._graph, self._sharing = graph, sharing
+    def __init__(self, graph: bytes, sharing: bool, weights: np.ndarray | None = None) -> None:
+        self._graph, self._sharing, self._weights = graph, sharing, weights
         self._sessions: dict[int, Any] = {}
         self._loading = threading.Lock()
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """The weights are mapped now, so that the folder may go while the program is in use."""
+        return cls((folder / GRAPH).read_bytes(), True, np.memmap(folder / WEIGHTS, mode="r"))
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -40,6 +49,6 @@ class Program:
         threads = torch.get_num_threads() if self._sharing else 1
         with self._loading:
             if threads not in self._sessions:
-                self._sessions[threads] = _session(self._graph, threads)
+                self._sessions[threads] = _session(self._graph, self._weights, threads)
         arrays = {f"input{n}": tensor.numpy() for n, tensor in enumerate(inputs)}
         return [*map(torch.from_numpy, self._sessions[threads].run(None, arrays))]

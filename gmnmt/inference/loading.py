@@ -1,5 +1,6 @@
 """Models in the form in which they search fastest, and can no longer be trained or stored."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -18,6 +19,8 @@ from gmnmt.runs.quantised import load_quantised
 # None is int8 where that can be had, and otherwise fp32.
 type SearchPrecision = Precision | Literal["int8"] | None
 
+log = logging.getLogger(__name__)
+
 
 def freeze(model: Model, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
     frozen.merge_adapters(model.network)
@@ -32,7 +35,14 @@ def _load(
     if precision is None or precision == "int8":
         can_run = runtime.AVAILABLE and device.type == "cpu" and len(folders) == 1
         if can_run and read_spec(folders[0]).model.pretrained:
-            return load_quantised(folders[0]), torch.float32
+            try:
+                return load_quantised(folders[0]), torch.float32
+            except OSError as error:
+                if precision:
+                    raise
+                log.warning(
+                    "Using fp32, which is slower: int8 needs a cache to write to (%s)", error
+                )
         if precision:
             raise InputError("int8 is for one model with a pretrained base, on a CPU")
         precision = "fp32"

@@ -1,7 +1,9 @@
 """A pretrained model's 8-bit form, made at its first use and kept beside the hub's downloads."""
 
 import logging
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from gmnmt import hub
@@ -21,6 +23,7 @@ def _make(folder: Path, cache: Path) -> None:
     model = Model.load(folder)
     log.info("Making the model's 8-bit form, once, in %s", cache)
     merge_adapters(model.network)
+    shutil.rmtree(cache, ignore_errors=True)  # A cleaner may have left part of it.
     kept = sorted(filter(Path.is_dir, cache.parent.iterdir()), key=lambda p: -p.stat().st_mtime)
     for old in kept[_MODELS_KEPT - 1 :]:
         shutil.rmtree(old)
@@ -36,10 +39,19 @@ def load_quantised(folder: Path) -> Model:
         code_digest("models", "fast"),
         WEIGHT_LEVELS,
     )
-    if not cache.exists():
-        with locked(cache.parent / "lock", wait=True):
-            if not cache.exists():
-                _make(folder, cache)
+
+    def read() -> Model:
+        lead, size = vars(tokenizer)["lead"], spec.feature_size or 0
+        model = Model(spec, tokenizer, Int8Model(cache, spec.model, lead, size))
+        with suppress(OSError):  # The cache may be someone else's.
+            os.utime(cache)
+        return model
+
+    with suppress(FileNotFoundError):
+        return read()
+    with locked(cache.parent / "lock", wait=True):
+        with suppress(FileNotFoundError):  # Another process may have made it meanwhile.
+            return read()
+        _make(folder, cache)
         release_free_memory()
-    lead = vars(tokenizer)["lead"]
-    return Model(spec, tokenizer, Int8Model(cache, spec.model, lead, spec.feature_size or 0))
+        return read()

@@ -61,8 +61,9 @@ class PretrainedTokenizer(Tokenizer):
         if language == self.languages[1]:
             return self
         specials, lead = self._subwords.specials(languages := (self.languages[0], language))
-        specials = specials._replace(banned=self.specials.banned)
-        other = replace(self, languages=languages, special_ids=specials, lead=lead)
+        specials = specials._replace(banned=self.specials.banned, unknown=self.specials.unknown)
+        casing = self.casing and Casing()  # Its table is for one language.
+        other = replace(self, languages=languages, special_ids=specials, lead=lead, casing=casing)
         vars(other)["_subwords"] = self._subwords
         return other
 

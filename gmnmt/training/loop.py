@@ -15,6 +15,7 @@ from gmnmt.config_files import Request, load_config
 from gmnmt.corpus.dataset import Dataset
 from gmnmt.corpus.reading import DATA_FOLDER
 from gmnmt.errors import InputError
+from gmnmt.fast import int8_training
 from gmnmt.models.encoders import view_of
 from gmnmt.progress import progress_bar
 from gmnmt.runs.folder import RATES, RunFolder
@@ -86,9 +87,10 @@ class Trainer:
         self.validator = Validator(model, Dataset(prepared, "val", config), device)
         dataset = Dataset(prepared, "train", config)
         self.state = ranks.from_leader(run.load_checkpoint())
-        precision = str(hardware.choose_dtype(config.train.precision, device)).removeprefix(
-            "torch."
-        )
+        dtype = hardware.choose_dtype(config.train.precision, device)
+        precision = str(dtype).removeprefix("torch.")
+        if config.model.pretrained and int8_training.is_chosen(config.train, device):
+            precision += ", with the base in int8"
         machine = {"hardware": hardware.describe(device), "precision": precision}
         if ranks.leads:
             record = checked_record(

@@ -33,7 +33,7 @@ class Objective:
         self.weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.passes = 2 if config.consistency else 1
         self.network = fast.accelerated(network) if config.fast else network
-        if config.fast and config.precision == "auto" and self.weights[0].is_cpu:
+        if int8_training.is_chosen(config, self.weights[0].device):
             int8_training.apply(self.network)
         self._smoothed_kl = (fused if config.fast else plain).smoothed_kl
         self._pack = fast.Collator(network, specials) if config.fast else None
