@@ -1,12 +1,12 @@
 """An ONNX graph as a function of tensors, run by ONNX Runtime on the CPU."""
 
+import mmap
 import os
 import threading
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +15,7 @@ GRAPH, WEIGHTS = "graph.onnx", "weights"
 _ERRORS_ONLY = 3
 
 
-def _session(graph: bytes, weights: np.ndarray | None, threads: int) -> Any:
+def _session(graph: bytes, weights: mmap.mmap | None, threads: int) -> Any:
     # It would otherwise report to its makers, from the moment that it is imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -26,13 +26,16 @@ def _session(graph: bytes, weights: np.ndarray | None, threads: int) -> Any:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if weights is not None:
         options.add_external_initializers_from_files_in_memory([WEIGHTS], [weights], [len(weights)])
-    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    if weights is not None and hasattr(mmap, "MADV_DONTNEED"):
+        weights.madvise(mmap.MADV_DONTNEED)  # The session has its own copy.
+    return session
 
 
 class Program:
     """One that is worth `sharing` among cores takes as many as torch has in the calling thread."""
 
-    def __init__(self, graph: bytes, sharing: bool, weights: np.ndarray | None = None) -> None:
+    def __init__(self, graph: bytes, sharing: bool, weights: mmap.mmap | None = None) -> None:
         self._graph, self._sharing, self._weights = graph, sharing, weights
         self._sessions: dict[int, Any] = {}
         self._loading = threading.Lock()
@@ -40,7 +43,9 @@ class Program:
     @classmethod
     def read(cls, folder: Path) -> Self:
         """The weights are mapped now, so that the folder may go while the program is in use."""
-        return cls((folder / GRAPH).read_bytes(), True, np.memmap(folder / WEIGHTS, mode="r"))
+        with open(folder / WEIGHTS, "rb") as file:
+            weights = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return cls((folder / GRAPH).read_bytes(), True, weights)
 
     def __deepcopy__(self, _: object) -> Self:
         return self
