@@ -39,7 +39,7 @@ def _checked(traced: _Function, written: _Function, *examples: Sequence[Tensor])
     from gmnmt.fast.tracing import trace
 
     with suppress(Exception):
-        program = Program(trace(traced, examples[0], FLOAT32).SerializeToString(), sharing=False)
+        program = Program(trace(traced, examples[0], FLOAT32).SerializeToString())
         if torch.allclose(program(*examples[1])[0], written(*examples[1])[0], atol=1e-3):
             return program
     return None

@@ -33,10 +33,10 @@ def _session(graph: bytes, weights: mmap.mmap | None, threads: int) -> Any:
 
 
 class Program:
-    """One that is worth `sharing` among cores takes as many as torch has in the calling thread."""
+    """One with a file of weights is large, and takes as many cores as torch has in its thread."""
 
-    def __init__(self, graph: bytes, sharing: bool, weights: mmap.mmap | None = None) -> None:
-        self._graph, self._sharing, self._weights = graph, sharing, weights
+    def __init__(self, graph: bytes, weights: mmap.mmap | None = None) -> None:
+        self._graph, self._weights = graph, weights
         self._sessions: dict[int, Any] = {}
         self._loading = threading.Lock()
 
@@ -45,13 +45,13 @@ class Program:
         """The weights are mapped now, so that the folder may go while the program is in use."""
         with open(folder / WEIGHTS, "rb") as file:
             weights = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return cls((folder / GRAPH).read_bytes(), True, weights)
+        return cls((folder / GRAPH).read_bytes(), weights)
 
     def __deepcopy__(self, _: object) -> Self:
         return self
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
-        threads = torch.get_num_threads() if self._sharing else 1
+        threads = 1 if self._weights is None else torch.get_num_threads()
         with self._loading:
             if threads not in self._sessions:
                 self._sessions[threads] = _session(self._graph, self._weights, threads)

@@ -63,7 +63,7 @@ class DecoderState:
 
     def select(self, rows: np.ndarray) -> None:
         self._sentences, self._parents = self._sentences[rows], self._parents[rows]
-        live = self._sentences[rank_in_group(self._sentences) == 0]
+        live = np.unique(self._sentences)
         if len(live) <= _COMPACT_BELOW * len(self._memory_mask):
             kept = torch.from_numpy(live).to(self._memory_mask.device)
             self._memory = [own.index_select(0, kept) for own in self._memory]

@@ -14,10 +14,8 @@ class LackingLetters:
     def __init__(self, tokens: Iterable[str]) -> None:
         known = set("".join(tokens))
         capitals = {c.upper(): c for c in known if c.islower() and not c.isascii()}
-        self.only_small = "".join(
-            c for capital, c in capitals.items() if len(capital) == 1 and capital not in known
-        )
         spellings = {c: s for c, s in (capitals | _PLAIN).items() if len(c) == 1 and c not in known}
+        self.only_small = "".join(c for capital, c in capitals.items() if capital in spellings)
         self._marked = str.maketrans({letter: MARK + s for letter, s in spellings.items()})
         self._letters = {spelling: letter for letter, spelling in spellings.items()}
         self._pattern = re.compile(f"{MARK}({'|'.join(map(re.escape, self._letters))})?")

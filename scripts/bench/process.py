@@ -42,10 +42,10 @@ def run(command: Sequence[object], **environment: str) -> Finished:
     return Finished(output, time.perf_counter() - began, megabytes)
 
 
-def apart(function: Callable[..., Figures], *arguments: Any, **environment: str) -> Figures:
+def apart(function: Callable[..., Figures], *arguments: Any) -> Figures:
     """The function's figures, and its process's peak memory. The arguments go as JSON."""
     call = json.dumps([function.__module__, function.__name__, arguments], default=str)
-    finished = run([sys.executable, "-m", __name__, call], **environment)
+    finished = run([sys.executable, "-m", __name__, call])
     return {**json.loads(finished.output.splitlines()[-1]), "peak MB": finished.megabytes}
 
 
