@@ -86,5 +86,4 @@ class Int8Model(nn.Module):
 
     def log_probs(self, batch: Batch) -> Tensor:
         state = self.start(self.encode(batch))
-        steps = [self.step(tokens, state) for tokens in batch.target.ids.numpy().T]
-        return torch.stack(steps, 1).flatten(0, 1)[batch.scored]
+        return self.step(batch.target.ids.numpy(), state)[batch.scored]

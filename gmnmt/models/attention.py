@@ -36,11 +36,11 @@ class Projected(NamedTuple):
 
     keys: Tensor
     values: Tensor
-    hypotheses: Tensor | None = None  # [sentences, width] the one in each place of a grid
-    places: Tensor | None = None  # [hypotheses, 1] the place of each, in the flattened grid
+    grid: Tensor | None = None  # [sentences, width] which of a step's tokens is in each place
+    places: Tensor | None = None  # [hypotheses, new] the place of each, in the flattened grid
 
     def by_sentence(self, x: Tensor) -> Tensor:
-        return x if self.hypotheses is None else x.squeeze(1)[self.hypotheses]
+        return x if self.grid is None else x.flatten(0, 1)[self.grid]
 
     def by_hypothesis(self, x: Tensor) -> Tensor:
         return x if self.places is None else x.flatten(0, 1)[self.places]

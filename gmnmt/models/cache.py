@@ -23,22 +23,22 @@ def flattened(layers: Sequence[Projected]) -> list[Tensor]:
 
 
 class Step:
-    """One more token for each hypothesis. It is made of tensors alone, and so can be exported."""
+    """More tokens for each hypothesis. It is made of tensors alone, and so can be exported."""
 
     def __init__(
         self,
-        tokens: Tensor,  # [hypotheses, 1]
-        positions: Tensor,  # [hypotheses, 1]
-        offsets: Tensor,  # [hypotheses, 1, tokens so far] their positions less this one's
+        tokens: Tensor,  # [hypotheses, new] one each in a search, and all at once in scoring
+        positions: Tensor,  # [hypotheses, new]
+        offsets: Tensor,  # [hypotheses, new, tokens so far] their positions less a new one's
         parents: Tensor,  # [hypotheses] rows of the past
-        hypotheses: Tensor,  # with `places`, as in Projected
+        grid: Tensor,  # with `places`, as in Projected
         places: Tensor,
         memory_mask: Tensor,  # [sentences, 1, source length]
         *cached: Tensor,  # [rows, heads, length, head size] keys and values by layer, twice
     ) -> None:
         self.tokens, self.positions, self.offsets = tokens, positions, offsets
         self.mask, self.memory_mask = offsets <= 0, memory_mask
-        self._parents, self._grid = parents, (hypotheses, places)
+        self._parents, self._grid = parents, (grid, places)
         self._memory, self._past = cached[: len(cached) // 2], cached[len(cached) // 2 :]
         self.present: list[Tensor] = []
 
@@ -70,19 +70,21 @@ class DecoderState:
             self._memory_mask = self._memory_mask[kept]
             self._sentences = live.searchsorted(self._sentences)
 
-    def _grid(self) -> tuple[np.ndarray, np.ndarray]:
-        columns = rank_in_group(self._sentences)
+    def _grid(self, new: int) -> tuple[np.ndarray, np.ndarray]:
+        columns = rank_in_group(rows := self._sentences.repeat(new))
         grid = np.zeros((len(self._memory_mask), max(columns.max() + 1, _NARROWEST_GRID)), np.int64)
-        grid[self._sentences, columns] = np.arange(len(columns))
-        return grid, (self._sentences * grid.shape[1] + columns)[:, None]
+        grid[rows, columns] = np.arange(len(columns))
+        return grid, (rows * grid.shape[1] + columns).reshape(-1, new)
 
     def inputs(self, tokens: np.ndarray) -> list[Tensor]:
-        """Those of the next Step."""
-        count, position = len(tokens), self._past[0].shape[2]
-        offsets = np.arange(-position, 1)[None, None].repeat(count, 0)
-        places = np.full((count, 1), position), offsets, self._parents, *self._grid()
+        """Those of the next Step, for [hypotheses] or [hypotheses, new] tokens."""
+        tokens, past = tokens.reshape(len(tokens), -1), self._past[0].shape[2]
+        so_far = np.arange(past + tokens.shape[1])
+        positions = so_far[None, past:].repeat(len(tokens), 0)
+        offsets = so_far - positions[:, :, None]
+        places = positions, offsets, self._parents, *self._grid(tokens.shape[1])
         device = self._memory_mask.device
-        moved = [torch.from_numpy(array).to(device) for array in (tokens[:, None], *places)]
+        moved = [torch.from_numpy(array).to(device) for array in (tokens, *places)]
         return [*moved, self._memory_mask, *self._memory, *self._past]
 
     def step(self, advance: Advance, tokens: np.ndarray) -> Tensor:
