@@ -8,13 +8,12 @@ from itertools import accumulate
 
 from gmnmt import lexicon
 from gmnmt.hints import FEMALE, MALE, marked
-from gmnmt.text.words import Word, folded, words_of
+from gmnmt.text.words import Word, words_of
 from gmnmt.vision.phrases import head_of, noun_phrases
 
 type Pair = tuple[str, str]
 
 _USES_A_NOUN = 4
-_LONGEST_ENDING = 2
 # How a sentence may open, in English and then for a man and for a woman.
 _OPENINGS = {
     "de": [
@@ -47,9 +46,8 @@ def _heads(source: str) -> list[Word]:
 
 
 def _has_form(target: str, noun: str) -> bool:
-    pattern = rf"(?<![\w-]){re.escape(folded(noun))}\w{{0,{_LONGEST_ENDING}}}(?![\w-])"
-    words = [word for word in target.split() if not noun.istitle() or not word.islower()]
-    return bool(re.search(pattern, folded(" ".join(words))))
+    words = re.findall(r"[\w-]+", target)
+    return any(lexicon.is_form(w, noun) for w in words if not (noun.istitle() and w.islower()))
 
 
 def with_senses(pairs: list[Pair], language: str, rng: random.Random) -> Iterator[Pair]:

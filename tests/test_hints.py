@@ -140,12 +140,25 @@ def test_a_translation_says_what_its_photo_changed(engine):
     assert (same.text, same.hints, same.changes, masked.hints) == (blind.text, [], [], [])
 
 
-def test_a_score_is_the_mean_over_hints_by_their_odds(engine, monkeypatch):
-    monkeypatch.setitem(LOOKS, "animal", {"Kran": -1, "Kranich": 0})
+def test_another_nouns_word_does_not_defend_the_draft(tokenizer, monkeypatch):
+    monkeypatch.setitem(LOOKS, "animal", {"Fledermaus": 0, "Straßen": 3})
+    advisor, draft = Advisor(likeness, "de", SearchConfig()), "Ein Schläger in den Straßen."
+    for other, wanted in (("streets", ["die Fledermaus"]), ("dark", [])):
+        graph = seeing(f"A bat is in the {other}.", "animal unclear", tokenizer)
+        assert [hint.text for hint in advisor.hints(graph, graph.text, draft)] == wanted
+
+
+@pytest.mark.parametrize(("word", "hint"), [("Kranich", "der Kranich"), ("Reiher", "Reiher")])
+def test_a_score_is_the_mean_over_hints_by_their_odds(engine, monkeypatch, word, hint):
+    monkeypatch.setitem(LOOKS, "animal", {"Kran": -11, "Kranich": -10, "Reiher": -10})
     tokens, hinting = engine.model.tokenizer, engine.hinting(engine.rules())
     graph, target = seeing("Look at the crane.", "animal", tokens), np.array([7, 8, 9])
-    [odds] = hinting.advisor.options(graph, graph.text)
-    graphs = [graph, *(with_hints(graph, [hint], tokens) for hint in odds)]
-    plain, *each = engine.log_probs(graphs, [target] * 3)
-    wanted = np.average(np.exp(np.sum(each, 1)), weights=np.exp([*odds.values()]))
-    assert hinting.mixed(graph, target, plain).sum() == pytest.approx(np.log(wanted), abs=1e-4)
+    monkeypatch.setattr(type(tokens), "decode", lambda *_: f"Da ist ein {word}.")
+    [shares] = hinting.advisor.options(graph, tokens.decode(target))
+    assert [*shares] == [None, Hint(12, 17, hint)]
+    weights = np.exp([*shares.values()])
+    assert 0.1 < sum(weights) < 1  # "der Kran" has the rest.
+    graphs = [graph, with_hints(graph, [Hint(12, 17, hint)], tokens)]
+    totals = np.sum(engine.log_probs(graphs, [target] * 2), 1, float)
+    wanted = np.log(weights @ np.exp(totals))
+    assert hinting.mixed(graph, target, totals[0]) == pytest.approx(wanted, abs=1e-4)

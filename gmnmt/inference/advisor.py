@@ -17,6 +17,7 @@ from gmnmt.vision.phrases import are_nouns, head_of
 _FITS, _SENSE_FITS = -16.0, -13.5  # the least for a text that describes a box at all
 _BLANK_MARGIN, _CONTEXT_MARGIN, _SENSE_MARGIN, _GENDER_MARGIN = 3.0, 6.0, 1.0, 0.1
 _ENGLISH_EDGE = 4.0  # SigLIP likes any picture better by its English name.
+_UNLISTED_COST = 2.0
 
 _BLANK = "a blank image"
 _LOOKS = {FEMALE: "a woman {}", MALE: "a man {}"}
@@ -60,17 +61,32 @@ class Advisor:
         is_english = np.array([folded(text) == noun.head.text for text in texts])
         return np.asarray(self.likeness(noun.boxes, texts).mean(0) - _ENGLISH_EDGE * is_english)
 
-    def _senses(self, noun: Noun) -> dict[str, float]:
+    def _written(self, noun: Noun, translation: str) -> list[str]:
+        """The words that may translate this noun: the list gives them to no other."""
+
+        def translates(word: str, english: str) -> bool:
+            return any(lexicon.is_form(word, s) for s in lexicon.senses(english, self.language))
+
+        english = [word.text for word in words_of(noun.sentence)]
+        return [
+            word
+            for word in re.findall(rf"\w[\w-]{{{_SHORTEST_NOUN - 1},}}", translation)
+            if self.language != "de" or not word.islower()
+            if translates(word, noun.head.text) or not any(translates(word, e) for e in english)
+        ]
+
+    def _senses(self, noun: Noun, more: Sequence[str] = ()) -> dict[str, float]:
         """Log-odds for each. A noun before it, as in "baseball bat", has settled the matter."""
-        costs = lexicon.senses(noun.head.text, self.language) if self.rules.senses else {}
-        if not costs or any(are_nouns([*noun.before, noun.head])[-2:-1]):
+        costs = lexicon.senses(noun.head.text, self.language)
+        costs |= {word: _UNLISTED_COST for word in more if word not in map(lexicon.bare, costs)}
+        if not (self.rules.senses and costs) or any(are_nouns([*noun.before, noun.head])[-2:-1]):
             return {}
         # So has a context that does not suit the box: an animal is no bat that hits a ball.
         in_context, alone = self.likeness(noun.boxes, [noun.sentence, noun.head.text]).mean(0)
         if alone > in_context + _CONTEXT_MARGIN:
             return {}
         odds = self._evidence(noun, [*map(lexicon.bare, costs)]) - [*costs.values()]
-        return dict(zip(costs, odds, strict=True)) if odds.max() > _SENSE_FITS else {}
+        return dict(zip(costs, odds, strict=True))
 
     def _genders(self, noun: Noun, line: str) -> dict[str, float]:
         """Log-odds for each, unless the line may tell. "Her teacher" tells only someone else's."""
@@ -84,23 +100,31 @@ class Advisor:
         is_clear = evidence.max() > _FITS and np.ptp(evidence) > _GENDER_MARGIN
         return dict(zip(_LOOKS, evidence, strict=True)) if is_clear else {}
 
-    def options(self, graph: Graph, line: str) -> Iterator[dict[Hint, float]]:
-        """For each open question about a sentence of this line, the log-odds of each answer."""
+    def options(self, graph: Graph, translation: str) -> Iterator[dict[Hint | None, float]]:
+        """For each open question, the log-probability of each answer that could give this text.
+
+        None is no hint, which gets the likelier the worse all senses fit.
+        """
         for noun in self._nouns(graph):
-            for odds in filter(None, (self._senses(noun), self._genders(noun, line))):
-                yield {Hint(*noun.head[1:], text): value for text, value in odds.items()}
+            start, stop, written = *noun.head[1:], self._written(noun, translation)
+            if senses := self._senses(noun, written):
+                total = np.logaddexp.reduce([_SENSE_FITS, *senses.values()])
+                own = [s for s in senses if lexicon.bare(s) in written]
+                best = sorted(own, key=senses.__getitem__)[-1:]
+                found = {Hint(start, stop, sense): senses[sense] - total for sense in best}
+                yield {None: _SENSE_FITS - total, **found}
+            if genders := self._genders(noun, graph.text):
+                total = np.logaddexp.reduce([*genders.values()])
+                yield {Hint(start, stop, gender): x - total for gender, x in genders.items()}
 
     def hints(self, graph: Graph, line: str, draft: str) -> Iterator[Hint]:
-        """`draft` is the translation without the photo. A sense must beat each of its words."""
-        written = re.findall(rf"\w[\w-]{{{_SHORTEST_NOUN - 1},}}", draft)
-        if self.language == "de":
-            written = [word for word in written if not word.islower()]
+        """`draft` is the translation without the photo. A sense must beat its word for the noun."""
         for noun in self._nouns(graph):
             senses, genders = self._senses(noun), self._genders(noun, line)
             best = max(senses, key=senses.__getitem__, default="")
             if folded(lexicon.bare(best)) not in folded(draft):
-                rival = self._evidence(noun, written or [draft]).max()
-                if senses[best] > rival + _SENSE_MARGIN:
+                rival = self._evidence(noun, self._written(noun, draft) or [draft]).max()
+                if senses[best] > max(rival + _SENSE_MARGIN, _SENSE_FITS):
                     yield Hint(*noun.head[1:], best)
             if genders:
                 yield Hint(*noun.head[1:], max(genders, key=genders.__getitem__))

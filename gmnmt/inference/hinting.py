@@ -14,7 +14,6 @@ from gmnmt.text.tokenizer import Tokenizer
 
 # A draft that loses fewer nats than this by a gender's hint already has that gender.
 _CONTRADICTED = 1.5
-_LEAST_SHARE = 0.01
 
 type LogProbs = Callable[[Sequence[Graph], Sequence[np.ndarray]], list[np.ndarray]]
 
@@ -33,10 +32,10 @@ class Hinting(NamedTuple):
             and self.tokenizer.specials.hidden not in graph.tokens
         )
 
-    def _rescore(self, graph: Graph, hints: Sequence[Hint], target: np.ndarray) -> np.ndarray:
-        """[hints, tokens] with each hint alone."""
+    def _rescore(self, graph: Graph, hints: Sequence[Hint], target: np.ndarray) -> list[np.ndarray]:
+        """The tokens' log-probabilities, with each hint alone."""
         graphs = [with_hints(graph, [hint], self.tokenizer) for hint in hints]
-        return np.array(self.log_probs(graphs, [target] * len(hints)))
+        return self.log_probs(graphs, [target] * len(hints))
 
     def hints(self, graph: Graph, line: str, draft: Hypothesis) -> list[Hint]:
         """Those that would change the draft, which is the translation without the photo."""
@@ -50,13 +49,12 @@ class Hinting(NamedTuple):
         needless = {hint for hint, total in zip(genders, totals, strict=True) if total > least}
         return [hint for hint in hints if hint not in needless]
 
-    def mixed(self, graph: Graph, target: np.ndarray, plain: np.ndarray) -> np.ndarray:
-        """A target's log-probabilities, averaged over each noun's hints by how well they fit."""
-        result = plain
-        for odds in self.advisor.options(graph, graph.text) if self._is_open(graph) else ():
-            total = np.logaddexp.reduce([*odds.values()])
-            shares = {h: x - total for h, x in odds.items() if x - total > np.log(_LEAST_SHARE)}
-            so_far = self._rescore(graph, [*shares], target).cumsum(1)
-            mixture = np.logaddexp.reduce(so_far + np.array([*shares.values()])[:, None])
-            result = result + np.diff(mixture, prepend=0) - plain
-        return result
+    def mixed(self, graph: Graph, target: np.ndarray, plain: float) -> float:
+        """A target's log-probability, averaged over each noun's hints by how well they fit."""
+        total, text = plain, beside(self.tokenizer, graph.text).decode(target.tolist())
+        for shares in self.advisor.options(graph, text) if self._is_open(graph) else ():
+            hints = [*filter(None, shares)]
+            given = dict(zip(hints, map(sum, self._rescore(graph, hints, target)), strict=True))
+            each = [given[hint] + x if hint else plain + x for hint, x in shares.items()]
+            total += np.logaddexp.reduce(each) - plain
+        return total

@@ -113,12 +113,11 @@ class Translator:
                     f"line {number}, or its translation, is over the limit of "
                     f"{MAX_SENTENCE_SUBWORDS} subwords"
                 )
-        rows, spec = self.engine.log_probs(graphs, targets), self.engine.model.spec
-        if spec.model.hints:
-            rows = [
-                *map(self.engine.hinting(spec.search).mixed, graphs, targets, rows, strict=True)
-            ]
-        return [float(row.mean()) for row in rows]
+        totals = [float(row.sum()) for row in self.engine.log_probs(graphs, targets)]
+        if (spec := self.engine.model.spec).model.hints:
+            mixed = self.engine.hinting(spec.search).mixed
+            totals = [*map(mixed, graphs, targets, totals, strict=True)]
+        return [float(total / (len(ids) + 1)) for total, ids in zip(totals, targets, strict=True)]
 
     @cached_property
     def _tokenizers(self) -> dict[bool, Tokenizer]:

@@ -4,8 +4,11 @@ import re
 from functools import cache
 from pathlib import Path
 
+from gmnmt.text.words import folded
+
 FOLDER = Path(__file__).parent
 LANGUAGES = ("de", "fr")
+_LONGEST_ENDING = 2
 _PLURALS = (("", ""), ("s", ""), ("es", ""), ("ies", "y"))
 
 
@@ -26,6 +29,12 @@ def senses(word: str, language: str) -> dict[str, float]:
 
 def bare(sense: str) -> str:
     return re.sub("^(der|die|das|le|la) ", "", sense)
+
+
+def is_form(word: str, sense: str) -> bool:
+    """Whether a word is that noun, perhaps with an ending."""
+    word, noun = folded(word), folded(bare(sense))
+    return word.startswith(noun) and len(word) <= len(noun) + _LONGEST_ENDING
 
 
 def leaves_gender_open(word: str) -> bool:
