@@ -142,7 +142,7 @@ def test_a_translation_says_what_its_photo_changed(engine):
 
 def test_another_nouns_word_does_not_defend_the_draft(tokenizer, monkeypatch):
     monkeypatch.setitem(LOOKS, "animal", {"Fledermaus": 0, "Straßen": 3})
-    advisor, draft = Advisor(likeness, "de", SearchConfig()), "Ein Schläger in den Straßen."
+    advisor, draft = Advisor(likeness, "de", SearchConfig()), "Ein Ding in den Straßen."
     for other, wanted in (("streets", ["die Fledermaus"]), ("dark", [])):
         graph = seeing(f"A bat is in the {other}.", "animal unclear", tokenizer)
         assert [hint.text for hint in advisor.hints(graph, graph.text, draft)] == wanted

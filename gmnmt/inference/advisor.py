@@ -18,6 +18,7 @@ _FITS, _SENSE_FITS = -16.0, -13.5  # the least for a text that describes a box a
 _BLANK_MARGIN, _CONTEXT_MARGIN, _SENSE_MARGIN, _GENDER_MARGIN = 3.0, 6.0, 1.0, 0.1
 _ENGLISH_EDGE = 4.0  # SigLIP likes any picture better by its English name.
 _UNLISTED_COST = 2.0
+_CAUTION = 2.0  # Overruling a draft takes this many times a sense's cost.
 
 _BLANK = "a blank image"
 _LOOKS = {FEMALE: "a woman {}", MALE: "a man {}"}
@@ -62,23 +63,21 @@ class Advisor:
         return np.asarray(self.likeness(noun.boxes, texts).mean(0) - _ENGLISH_EDGE * is_english)
 
     def _written(self, noun: Noun, translation: str) -> list[str]:
-        """The words that may translate this noun: the list gives them to no other."""
+        """The words that the list gives to this noun, or else those that it gives to no other."""
 
         def translates(word: str, english: str) -> bool:
             return any(lexicon.is_form(word, s) for s in lexicon.senses(english, self.language))
 
+        words = re.findall(rf"\w[\w-]{{{_SHORTEST_NOUN - 1},}}", translation)
+        nouns = [word for word in words if self.language != "de" or not word.islower()]
+        if own := [word for word in nouns if translates(word, noun.head.text)]:
+            return own
         english = [word.text for word in words_of(noun.sentence)]
-        return [
-            word
-            for word in re.findall(rf"\w[\w-]{{{_SHORTEST_NOUN - 1},}}", translation)
-            if self.language != "de" or not word.islower()
-            if translates(word, noun.head.text) or not any(translates(word, e) for e in english)
-        ]
+        later = [word for word in nouns if not translation.startswith(word)]  # as "Ein" does
+        return [word for word in later if not any(translates(word, e) for e in english)]
 
-    def _senses(self, noun: Noun, more: Sequence[str] = ()) -> dict[str, float]:
+    def _senses(self, noun: Noun, costs: dict[str, float]) -> dict[str, float]:
         """Log-odds for each. A noun before it, as in "baseball bat", has settled the matter."""
-        costs = lexicon.senses(noun.head.text, self.language)
-        costs |= {word: _UNLISTED_COST for word in more if word not in map(lexicon.bare, costs)}
         if not (self.rules.senses and costs) or any(are_nouns([*noun.before, noun.head])[-2:-1]):
             return {}
         # So has a context that does not suit the box: an animal is no bat that hits a ball.
@@ -107,7 +106,9 @@ class Advisor:
         """
         for noun in self._nouns(graph):
             start, stop, written = *noun.head[1:], self._written(noun, translation)
-            if senses := self._senses(noun, written):
+            costs = lexicon.senses(noun.head.text, self.language)
+            costs |= dict.fromkeys({*written} - {*map(lexicon.bare, costs)}, _UNLISTED_COST)
+            if senses := self._senses(noun, costs):
                 total = np.logaddexp.reduce([_SENSE_FITS, *senses.values()])
                 own = [s for s in senses if lexicon.bare(s) in written]
                 best = sorted(own, key=senses.__getitem__)[-1:]
@@ -120,11 +121,12 @@ class Advisor:
     def hints(self, graph: Graph, line: str, draft: str) -> Iterator[Hint]:
         """`draft` is the translation without the photo. A sense must beat its word for the noun."""
         for noun in self._nouns(graph):
-            senses, genders = self._senses(noun), self._genders(noun, line)
+            costs = lexicon.senses(noun.head.text, self.language)
+            senses = self._senses(noun, {sense: _CAUTION * cost for sense, cost in costs.items()})
             best = max(senses, key=senses.__getitem__, default="")
             if folded(lexicon.bare(best)) not in folded(draft):
                 rival = self._evidence(noun, self._written(noun, draft) or [draft]).max()
                 if senses[best] > max(rival + _SENSE_MARGIN, _SENSE_FITS):
                     yield Hint(*noun.head[1:], best)
-            if genders:
+            if genders := self._genders(noun, line):
                 yield Hint(*noun.head[1:], max(genders, key=genders.__getitem__))
