@@ -19,7 +19,7 @@ from gmnmt.text.cleaning import tidy
 from scripts.hinted import Pair, with_new_people, with_senses, with_written_genders
 
 FOLDER = Path("data/packaged")
-_GENERAL = 6_000
+_GENERAL, _FRENCH_CAPTIONS = 5_000, 9_000
 _TAGGED, _SENSES, _WRITTEN_GENDERS, _NEW_PEOPLE = 800, 4_000, 1_000, 1_500
 _TAGS = ("b", "i", "em", "u", "strong")
 _WORD = re.compile(r"(?<![\w'-])[^\W\d_]{3,}(?![\w'-])")
@@ -70,8 +70,9 @@ def main(archive: Path, data: DataConfig) -> None:
             chosen = rng.sample(general, _GENERAL) + capitals
             _write("tatoeba", language, chosen)
         else:  # The German captions are the run's own training split.
-            _write("captions", language, captions)
-            write_lines(FOLDER / "captions.photos", (e.photo for e in split.examples))
+            rows = rng.sample(range(len(captions)), _FRENCH_CAPTIONS)
+            _write("captions", language, [captions[row] for row in rows])
+            write_lines(FOLDER / "captions.photos", (split.examples[row].photo for row in rows))
         both = rng.sample(captions + general, len(captions) + len(general))
         generated = [
             *islice(tagged(captions, rng), _TAGGED),

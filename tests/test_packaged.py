@@ -6,9 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from test_vision import scene
 
 from gmnmt import Translator, hub
+from gmnmt.graph import Example, graph_of
+from gmnmt.hints import unmarked, with_hints
 from gmnmt.runs.built_in import PACKAGED, SMALL, find_model
 from gmnmt.text.lost import lost_parts
 
@@ -80,13 +83,8 @@ def test_losses_and_length_limits_are_reported_by_line(cli, caplog):
 
 
 @pytest.mark.large
-@pytest.mark.xfail(reason="these weights give a small ä almost no chance here", strict=False)
-def test_a_rare_word_with_a_capital_that_the_base_lacks(translator):
+def test_capitals_that_the_base_lacks_are_written(translator):
     assert "Drei Äpfel" in translator.translate(["Three apples lie here."])[0]
-
-
-@pytest.mark.large
-def test_capitals_that_the_base_lacks_are_put_back(translator):
     assert translator.translate(["Older men open a door."])[0].startswith("Ältere Männer öffnen")
     assert " âgé" in Translator(translator.engine.into("fr")).translate(["An elderly man."])[0]
     tokenizer = translator.engine.model.tokenizer
@@ -122,3 +120,33 @@ def test_both_languages_with_a_photo_and_without(translator):
         assert len(seen.graph.edges) > len(unseen.graph.edges) == 0
     with pytest.raises(ValueError, match="only de and fr, not ro"):
         translator.engine.into("ro")
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("language", "source", "wanted"),
+    [
+        ("de", "A boy points at a crane⟦der Kranich⟧.", "einen Kranich"),
+        ("de", "A girl wears a bow⟦die Schleife⟧.", "eine Schleife"),
+        ("de", "Our teacher⟦female⟧ talks to a doctor⟦male⟧.", "Unsere Lehrerin .* einem Arzt"),
+        ("fr", "A dancer⟦female⟧ jumps.", "Une danseuse"),
+        ("fr", "Look at the seal⟦le phoque⟧!", "le phoque"),
+    ],
+)
+def test_hints_are_followed_and_articles_agree(translator, language, source, wanted):
+    engine, (text, hints) = translator.engine.into(language), unmarked(source)
+    tokenizer = engine.model.tokenizer
+    graph = with_hints(graph_of(Example(text), tokenizer), hints, tokenizer)
+    assert re.search(wanted, engine.best_lines([graph])[0])
+
+
+@pytest.mark.large
+def test_the_photo_decides_a_sense_unless_the_text_has(translator, shared):
+    animal, club = (shared / "dejavu" / "images" / f"{n}.jpg" for n in (2139199, 2806379))
+    lines = ["Look at the bat!"] * 3 + ["Look at the baseball bat!"]
+    first, second, blank, told = translator.details(
+        lines, [animal, club, Image.new("RGB", (64, 64), "white"), animal]
+    )
+    assert ("die Fledermaus" in first.text, "den Schläger" in second.text) == (True, True)
+    assert first.changes or second.changes
+    assert blank.changes == told.changes == []

@@ -265,6 +265,8 @@ def test_one_run_writes_several_languages(train, own_scenes, folder_of, tmp_path
         cli("translate", "en", "--model", "run", "--nbest", 1, "--to", to) for to in ("de", "fr")
     ]
     assert scored[0].out != scored[1].out and scored[1].code == 0
+    de, fr = (cli("translate", "--split", "val", "--model", "run", "--to", t) for t in ("de", "fr"))
+    assert (fr.code, fr.out.count("\n")) == (0, de.out.count("\n"))
     assert cli("translate", "en", "--model", "small", "--to", "fr").refused("only de")
     with pytest.raises(InputError, match="one language in a run"):
         train(tmp_path / "other", {**extra, "model.pretrained": folder_of("nllb")})

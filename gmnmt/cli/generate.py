@@ -44,8 +44,8 @@ def _open_table(args: Namespace) -> tuple[Table, TableConfig] | None:
 def translate(args: Namespace) -> None:
     """Translate a file or standard input, a line for each line, or a column of a table."""
     photos_given = args.image or args.image_list or args.image_dir or args.phrases
-    if args.split and (args.file or photos_given or args.nbest or args.to):
-        raise InputError("--split takes no FILE, --nbest, --to or photos: it has its own")
+    if args.split and (args.file or photos_given or args.nbest):
+        raise InputError("--split takes no FILE, --nbest or photos: it has its own")
     table = _open_table(args)
     from gmnmt.hardware import tune_process
     from gmnmt.inference import Translator
@@ -60,7 +60,7 @@ def translate(args: Namespace) -> None:
     engine, open_split = options.load_engine(
         args, task, precision=args.precision, batch_size=args.batch_size
     )
-    engine = (engine.searching(gender=False) if args.no_gender else engine).into(args.to)
+    engine = engine.searching(gender=False) if args.no_gender else engine
     rules = engine.rules(beam=args.beam, nbest=args.nbest)
     if args.split:
         split = open_split()

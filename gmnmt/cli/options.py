@@ -88,6 +88,8 @@ def load_engine(
 
     engine = Engine.load(args.model, task, args.device, **options)
     engine, changes = held_out.apply_changes(engine, parse_overrides(args.set), bool(args.split))
+    if (language := vars(args).get("to")) not in (None, engine.model.tokenizer.languages[1]):
+        engine, changes = engine.into(language), changes | {"data.target": language}
     folder = next(iter(args.model), None)
     return engine, lambda: held_out.open_split(
         engine.model, folder, args.split, changes, args.data_dir

@@ -70,17 +70,10 @@ class Casing:
         capital = next((self.endings[e] for e in _endings(word) if e in self.endings), False)
         return word.capitalize() if capital else word
 
-    def restore(self, sentence: str, only: str | None = None) -> str:
-        """With `only`, words that begin with none of those letters stay as they are."""
-
-        def is_open(word: str) -> bool:
-            return only is None or word[0] in only
-
+    def restore(self, sentence: str) -> str:
         forms = (
-            self._form(before.lower(), word, after.lower()) if is_open(word) else word
+            self._form(before.lower(), word, after.lower())
             for before, word, after in _in_context(sentence)
         )
         cased = _WORD.sub(lambda _: next(forms), sentence)
-        return re.sub(
-            r"^(\W*)(\w)", lambda m: m[1] + (m[2].upper() if is_open(m[2]) else m[2]), cased
-        )
+        return re.sub(r"^(\W*)(\w)", lambda m: m[1] + m[2].upper(), cased)

@@ -15,7 +15,6 @@ class LackingLetters:
         known = set("".join(tokens))
         capitals = {c.upper(): c for c in known if c.islower() and not c.isascii()}
         spellings = {c: s for c, s in (capitals | _PLAIN).items() if len(c) == 1 and c not in known}
-        self.only_small = "".join(c for capital, c in capitals.items() if capital in spellings)
         self._marked = str.maketrans({letter: MARK + s for letter, s in spellings.items()})
         self._letters = {spelling: letter for letter, spelling in spellings.items()}
         self._pattern = re.compile(f"{MARK}({'|'.join(map(re.escape, self._letters))})?")

@@ -4,7 +4,7 @@ import copy
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import ClassVar, Self
@@ -13,7 +13,6 @@ from gmnmt.config import TextConfig
 from gmnmt.constants import Specials
 from gmnmt.errors import InputError
 from gmnmt.text.base_subwords import BaseSubwords
-from gmnmt.text.casing import Casing
 from gmnmt.text.lacking import MARK, LackingLetters
 from gmnmt.text.moses import detokenize
 from gmnmt.text.stand_ins import StandIns
@@ -32,8 +31,6 @@ class PretrainedTokenizer(Tokenizer):
     name: str  # with its revision
     special_ids: Specials
     lead: int | None  # what the decoder reads before the start token
-    # The packaged weights know no mark. They write such capitals small, and this puts them back.
-    casing: Casing | None = field(default=None, compare=False)
     _stand_ins: ClassVar[StandIns | None] = None  # see `beside`
 
     @classmethod
@@ -62,8 +59,7 @@ class PretrainedTokenizer(Tokenizer):
             return self
         specials, lead = self._subwords.specials(languages := (self.languages[0], language))
         specials = specials._replace(banned=self.specials.banned, unknown=self.specials.unknown)
-        casing = self.casing and Casing()  # Its table is for one language.
-        other = replace(self, languages=languages, special_ids=specials, lead=lead, casing=casing)
+        other = replace(self, languages=languages, special_ids=specials, lead=lead)
         vars(other)["_subwords"] = self._subwords
         return other
 
@@ -122,7 +118,7 @@ class PretrainedTokenizer(Tokenizer):
         return [index for word in text.split() for index in self._target_word(word)]
 
     def _target_word(self, word: str) -> list[int]:
-        spelt = self._lacking.spell(word).replace(MARK, "" if self.casing else MARK)
+        spelt = self._lacking.spell(word)
         ids = self._subwords.split(spelt, True)
         control = [self.target_tokens[index] for index in ids if index in self._control]
         if control == [MARK] * spelt.count(MARK):
@@ -132,7 +128,6 @@ class PretrainedTokenizer(Tokenizer):
     def decode(self, ids: Sequence[int]) -> str:
         spelt = "".join(self.spelling(self.target_tokens[index]) for index in ids)
         text = " ".join(self._lacking.restore(spelt).split())
-        text = self.casing.restore(text, self._lacking.only_small) if self.casing else text
         return self._stand_ins.restore(text) if self._stand_ins else text
 
     def spelling(self, token: str) -> str:

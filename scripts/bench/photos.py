@@ -53,6 +53,7 @@ def peer(images: str, count: int) -> Figures:
     vision, (lines, photos) = read_spec(PACKAGED).vision, _cases(images, count)
     detect = load("zero-shot-object-detection", vision.detector)
     extract = load("image-feature-extraction", vision.extractor)
+    extract.model = extract.model.vision_model  # SigLIP as a whole wants a text too.
 
     def look(lines: list[str], photos: list[Path]) -> None:
         for line, photo in zip(lines, map(str, photos), strict=True):
