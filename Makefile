@@ -27,7 +27,7 @@ demo: $(CORE)
 	@$(BIN)/python scripts/demo.py
 
 test: lint
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-large: $(TOOLS)
 	$(BIN)/pytest -m large

@@ -140,6 +140,13 @@ def test_a_translation_says_what_its_photo_changed(engine):
     assert (same.text, same.hints, same.changes, masked.hints) == (blind.text, [], [], [])
 
 
+def test_a_plural_for_a_singular_noun_gets_a_hint(tokenizer):
+    advisor = Advisor(likeness, "de", SearchConfig())
+    for noun, count in (("bat", 1), ("bats", 0)):
+        graph = seeing(f"Look at the {noun}.", "animal", tokenizer)
+        assert len([*advisor.hints(graph, graph.text, "Sieh die Fledermäuse.")]) == count
+
+
 def test_another_nouns_word_does_not_defend_the_draft(tokenizer, monkeypatch):
     monkeypatch.setitem(LOOKS, "animal", {"Fledermaus": 0, "Straßen": 3})
     advisor, draft = Advisor(likeness, "de", SearchConfig()), "Ein Ding in den Straßen."

@@ -118,6 +118,13 @@ class Advisor:
                 total = np.logaddexp.reduce([*genders.values()])
                 yield {Hint(start, stop, gender): x - total for gender, x in genders.items()}
 
+    def _is_misspelt(self, noun: Noun, sense: str, draft: str) -> bool:
+        """The draft has a singular noun's sense only with other accents, as "ein Fledermäuse"."""
+        if noun.head.text not in lexicon.entries(self.language):
+            return False
+        is_there = any(lexicon.is_form(word, sense) for word in self._written(noun, draft))
+        return is_there and lexicon.bare(sense).lower() not in draft.lower()
+
     def hints(self, graph: Graph, line: str, draft: str) -> Iterator[Hint]:
         """`draft` is the translation without the photo. A sense must beat its word for the noun."""
         for noun in self._nouns(graph):
@@ -128,5 +135,7 @@ class Advisor:
                 rival = self._evidence(noun, self._written(noun, draft) or [draft]).max()
                 if senses[best] > max(rival + _SENSE_MARGIN, _SENSE_FITS):
                     yield Hint(*noun.head[1:], best)
+            elif senses and senses[best] > _SENSE_FITS and self._is_misspelt(noun, best, draft):
+                yield Hint(*noun.head[1:], best)
             if genders := self._genders(noun, line):
                 yield Hint(*noun.head[1:], max(genders, key=genders.__getitem__))
