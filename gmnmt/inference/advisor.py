@@ -109,13 +109,13 @@ class Advisor:
             costs = lexicon.senses(noun.head.text, self.language)
             costs |= dict.fromkeys({*written} - {*map(lexicon.bare, costs)}, _UNLISTED_COST)
             if senses := self._senses(noun, costs):
-                total = np.logaddexp.reduce([_SENSE_FITS, *senses.values()])
+                total = float(np.logaddexp.reduce([_SENSE_FITS, *senses.values()]))
                 own = [s for s in senses if lexicon.bare(s) in written]
                 best = sorted(own, key=senses.__getitem__)[-1:]
                 found = {Hint(start, stop, sense): senses[sense] - total for sense in best}
                 yield {None: _SENSE_FITS - total, **found}
             if genders := self._genders(noun, graph.text):
-                total = np.logaddexp.reduce([*genders.values()])
+                total = float(np.logaddexp.reduce([*genders.values()]))
                 yield {Hint(start, stop, gender): x - total for gender, x in genders.items()}
 
     def _is_misspelt(self, noun: Noun, sense: str, draft: str) -> bool:

@@ -56,5 +56,5 @@ class Hinting(NamedTuple):
             hints = [*filter(None, shares)]
             given = dict(zip(hints, map(sum, self._rescore(graph, hints, target)), strict=True))
             each = [given[hint] + x if hint else plain + x for hint, x in shares.items()]
-            total += np.logaddexp.reduce(each) - plain
+            total += float(np.logaddexp.reduce(each)) - plain
         return total
