@@ -112,8 +112,8 @@ class Advisor:
                 total = float(np.logaddexp.reduce([_SENSE_FITS, *senses.values()]))
                 own = [s for s in senses if lexicon.bare(s) in written]
                 best = sorted(own, key=senses.__getitem__)[-1:]
-                found = {Hint(start, stop, sense): senses[sense] - total for sense in best}
-                yield {None: _SENSE_FITS - total, **found}
+                found = ((Hint(start, stop, sense), senses[sense] - total) for sense in best)
+                yield dict([(None, _SENSE_FITS - total), *found])
             if genders := self._genders(noun, graph.text):
                 total = float(np.logaddexp.reduce([*genders.values()]))
                 yield {Hint(start, stop, gender): x - total for gender, x in genders.items()}
