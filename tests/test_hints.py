@@ -140,6 +140,15 @@ def test_a_translation_says_what_its_photo_changed(engine):
     assert (same.text, same.hints, same.changes, masked.hints) == (blind.text, [], [], [])
 
 
+def test_a_sense_gains_nothing_by_looking_english(tokenizer, monkeypatch):
+    monkeypatch.setitem(LOOKS, "animal", {"chauve-souris": -6, "batte": -2})
+    graph, advisor = (
+        seeing("See a bat.", "animal", tokenizer),
+        Advisor(likeness, "fr", SearchConfig()),
+    )
+    assert not [*advisor.hints(graph, graph.text, "Voyez une chauve-souris.")]
+
+
 def test_a_plural_for_a_singular_noun_gets_a_hint(tokenizer):
     advisor = Advisor(likeness, "de", SearchConfig())
     for noun, count in (("bat", 1), ("bats", 0)):

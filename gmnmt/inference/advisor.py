@@ -16,7 +16,7 @@ from gmnmt.vision.phrases import are_nouns, head_of
 # All in SigLIP's log-odds, chosen on DejaVu and on Multi30k's validation photos.
 _FITS, _SENSE_FITS = -16.0, -13.5  # the least for a text that describes a box at all
 _BLANK_MARGIN, _CONTEXT_MARGIN, _SENSE_MARGIN, _GENDER_MARGIN = 3.0, 6.0, 1.0, 0.1
-_ENGLISH_EDGE = 4.0  # SigLIP likes any picture better by its English name.
+_ENGLISH_EDGE = 4.0  # SigLIP likes any picture better by its English name, or one spelt like it.
 _UNLISTED_COST = 2.0
 _CAUTION = 2.0  # Overruling a draft takes this many times a sense's cost.
 
@@ -59,7 +59,7 @@ class Advisor:
                 yield Noun(graph.text, head, before, boxes)
 
     def _evidence(self, noun: Noun, texts: Sequence[str]) -> np.ndarray:
-        is_english = np.array([folded(text) == noun.head.text for text in texts])
+        is_english = np.array([lexicon.is_form(text, noun.head.text) for text in texts])
         return np.asarray(self.likeness(noun.boxes, texts).mean(0) - _ENGLISH_EDGE * is_english)
 
     def _written(self, noun: Noun, translation: str) -> list[str]:
