@@ -118,24 +118,24 @@ class Advisor:
                 total = float(np.logaddexp.reduce([*genders.values()]))
                 yield {Hint(start, stop, gender): x - total for gender, x in genders.items()}
 
-    def _is_misspelt(self, noun: Noun, sense: str, draft: str) -> bool:
-        """The draft has a singular noun's sense only with other accents, as "ein Fledermäuse"."""
-        if noun.head.text not in lexicon.entries(self.language):
+    def _overrules(self, noun: Noun, sense: str, odds: float, draft: str) -> bool:
+        """A sense must beat the draft's word for the noun, unless that is a wrong form of it."""
+        wanted = lexicon.bare(sense)
+        if folded(wanted) not in folded(draft):
+            rival = self._evidence(noun, self._written(noun, draft) or [draft]).max()
+            return bool(odds > rival + _SENSE_MARGIN)
+        # A singular noun's sense may be there only with other accents, as in "ein Fledermäuse".
+        if wanted.lower() in draft.lower() or noun.head.text not in lexicon.entries(self.language):
             return False
-        is_there = any(lexicon.is_form(word, sense) for word in self._written(noun, draft))
-        return is_there and lexicon.bare(sense).lower() not in draft.lower()
+        return any(lexicon.is_form(word, sense) for word in self._written(noun, draft))
 
     def hints(self, graph: Graph, line: str, draft: str) -> Iterator[Hint]:
-        """`draft` is the translation without the photo. A sense must beat its word for the noun."""
+        """`draft` is the translation without the photo."""
         for noun in self._nouns(graph):
             costs = lexicon.senses(noun.head.text, self.language)
             senses = self._senses(noun, {sense: _CAUTION * cost for sense, cost in costs.items()})
-            best = max(senses, key=senses.__getitem__, default="")
-            if folded(lexicon.bare(best)) not in folded(draft):
-                rival = self._evidence(noun, self._written(noun, draft) or [draft]).max()
-                if senses[best] > max(rival + _SENSE_MARGIN, _SENSE_FITS):
-                    yield Hint(*noun.head[1:], best)
-            elif senses and senses[best] > _SENSE_FITS and self._is_misspelt(noun, best, draft):
+            best, odds = max(senses.items(), key=lambda item: item[1], default=("", -np.inf))
+            if odds > _SENSE_FITS and self._overrules(noun, best, odds, draft):
                 yield Hint(*noun.head[1:], best)
             if genders := self._genders(noun, line):
                 yield Hint(*noun.head[1:], max(genders, key=genders.__getitem__))

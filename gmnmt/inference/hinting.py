@@ -51,8 +51,10 @@ class Hinting(NamedTuple):
 
     def mixed(self, graph: Graph, target: np.ndarray, plain: float) -> float:
         """A target's log-probability, averaged over each noun's hints by how well they fit."""
+        if not self._is_open(graph):
+            return plain
         total, text = plain, beside(self.tokenizer, graph.text).decode(target.tolist())
-        for shares in self.advisor.options(graph, text) if self._is_open(graph) else ():
+        for shares in self.advisor.options(graph, text):
             hints = [*filter(None, shares)]
             given = dict(zip(hints, map(sum, self._rescore(graph, hints, target)), strict=True))
             each = [given[hint] + x if hint else plain + x for hint, x in shares.items()]
